@@ -1,0 +1,3 @@
+from jaxbo.space import Box
+
+__all__ = ["Box"]
