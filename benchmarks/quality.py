@@ -1,0 +1,178 @@
+"""Best value against evaluations, over seeds, for jaxbo's methods and Optuna's samplers.
+
+    python benchmarks/quality.py --problems lasso-dna,rover --methods MSR,Random --data FOLDER
+
+Problems are lasso-dna, rover, branin, hartmann6, and hartmann6-D, levy-D or ackley-D in D
+dimensions. Methods are jaxbo's, by name and with their defaults, and optuna-gp and optuna-tpe.
+
+Each finished run is appended to one JSON-lines file per problem, as the evaluations that improved
+on the best value. A stored run with the same method, seed and budget is reused unless --fresh names
+its method. Prints medians and quartiles at checkpoints.
+"""
+
+import json
+import multiprocessing
+import os
+import re
+import sys
+from itertools import islice, product
+from pathlib import Path
+
+import common
+import numpy as np
+from common import rounded
+from contenders import play, timed
+from remote import Remote
+
+import jaxbo
+from jaxbo import problems
+
+SAMPLERS = {"optuna-gp": "GPSampler", "optuna-tpe": "TPESampler"}
+CHECKPOINTS = (40, 100, 200, 500, 1000)
+
+
+def build(name, data):
+    if name in ("lasso-dna", "rover"):
+        return getattr(problems, name.replace("-", "_"))(data)
+    if name in ("branin", "hartmann6"):
+        return getattr(problems, name)()
+    if match := re.fullmatch(r"(hartmann6|levy|ackley)-(\d+)", name):
+        return getattr(problems, match[1])(int(match[2]))
+    raise ValueError(f"unknown problem {name!r}: --help lists them")
+
+
+def optimise(f, method, seed, args):
+    """The values of one run, in order."""
+    if method not in SAMPLERS:
+        options = {"seed": seed, "method": getattr(jaxbo, method)(), "progress": False}
+        return jaxbo.minimize(f, f.space, budget=args.budget, **options).ys
+    with Remote(args.peer_python, "Optuna", {"sampler": SAMPLERS[method], "seed": seed}) as remote:
+        remote.call("load", np.empty((0, f.dim)), [])
+        return [y for y, _ in islice(play(remote.call, f), args.budget)]
+
+
+def improvements(ys):
+    """[evaluation, value] wherever the best value falls, counting from 1."""
+    best = np.minimum.accumulate([np.inf, *np.where(np.isfinite(ys), ys, np.inf)])
+    return [[int(i), rounded(best[i], 6)] for i in np.flatnonzero(best[1:] < best[:-1]) + 1]
+
+
+def best_so_far(run):
+    """Undo `improvements`."""
+    curve = np.full(run["budget"], np.inf)
+    for evaluation, value in run["best"]:
+        curve[evaluation - 1 :] = value
+    return curve
+
+
+def read(path):
+    """A problem's stored runs, by method, seed and budget."""
+    runs = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+    return {(run["method"], run["seed"], run["budget"]): run for run in runs}
+
+
+def write(path, runs, mode):
+    with path.open(mode) as file:
+        file.write("".join(json.dumps(run, separators=(",", ":")) + "\n" for run in runs))
+
+
+def work(tasks, args):
+    for name, path, method, seed in tasks:
+        # Built anew, so that a noisy problem's draws don't depend on the runs before.
+        ys, seconds = timed(optimise, build(name, args.data), method, seed, args)
+        run = {"method": method, "seed": seed, "budget": args.budget, "seconds": round(seconds, 1)}
+        write(path, [run | {"best": improvements(ys)}], "a")
+        print(f"{name} {method} {seed}: {np.nanmin(ys):.5g} in {seconds:.0f} s", file=sys.stderr)
+
+
+def work_in_parallel(tasks, args):
+    """Deal the tasks to one long-lived process per core, so that its seeds share compilation."""
+    cores, workers = sorted(os.sched_getaffinity(0)), []
+    for i in range(args.jobs):
+        # A worker inherits this pin, so its libraries size their thread pools to one core.
+        os.sched_setaffinity(0, [cores[i % len(cores)]])
+        share = tasks[i :: args.jobs]
+        workers.append(
+            multiprocessing.get_context("spawn").Process(target=work, args=(share, args))
+        )
+        workers[-1].start()
+    os.sched_setaffinity(0, cores)
+    for worker in workers:
+        worker.join()
+    if any(worker.exitcode for worker in workers):
+        sys.exit("A worker failed. Finished runs are stored, and the same command resumes.")
+
+
+def quartiles(path, args):
+    """Per method, the lower quartile, median and upper quartile over seeds: (3, budget)."""
+    runs, result = read(path), {}
+    for method in args.methods:
+        curves = [best_so_far(runs[method, seed, args.budget]) for seed in range(args.seeds)]
+        result[method] = np.percentile(curves, [25, 50, 75], axis=0)
+    return result
+
+
+def report(bands, budget):
+    marks = [*(mark for mark in CHECKPOINTS if mark < budget), budget]
+    rows = [
+        [name, method, *("{1:.4g} ({0:.4g}, {2:.4g})".format(*band[:, m - 1]) for m in marks)]
+        for name, methods in bands.items()
+        for method, band in methods.items()
+    ]
+    common.print_table(["Problem", "Method", *(f"After {mark}" for mark in marks)], rows)
+
+
+def draw(bands, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.5 * len(bands), 3.5), layout="constrained")
+    for i, (name, methods) in enumerate(bands.items(), 1):
+        ax = figure.add_subplot(1, len(bands), i, title=name, xlabel="Evaluations")
+        for method, (low, middle, high) in methods.items():
+            evaluations = np.arange(1, len(middle) + 1)
+            (line,) = ax.plot(evaluations, middle, label=method)
+            ax.fill_between(evaluations, low, high, color=line.get_color(), alpha=0.2, lw=0)
+    figure.axes[0].set_ylabel("Best value: median and quartiles")
+    figure.axes[0].legend()
+    figure.savefig(path, dpi=120)
+
+
+def main():
+    parser, names = common.parser(__doc__), common.listed()
+    add = parser.add_argument
+    add("--problems", type=names, default="levy-100,hartmann6", help="see above")
+    add("--methods", type=names, default="MSR,DSP,TuRBO,Random", help="see above")
+    add("--seeds", type=int, default=10, help="runs of each method on each problem")
+    add("--budget", type=int, default=500, help="evaluations in a run")
+    add("--data", type=Path, default=".", help="folder with the data of lasso-dna and rover")
+    add("--jobs", type=int, default=1, help="processes; several are pinned to a core each (Linux)")
+    add("--fresh", type=names, metavar="METHODS", help="discard their runs at this budget")
+    add("--results", type=Path, default=common.RESULTS, help="folder of stored runs")
+    add("--plot", type=Path, metavar="FILE", help="draw the curves to this PNG")
+    args = parser.parse_args()
+    if unknown := [m for m in args.methods if m not in SAMPLERS and not hasattr(jaxbo, m)]:
+        parser.error(f"unknown methods {unknown}")
+    try:
+        # Files take the problem's own name, which tells Rover from its stand-in without data.
+        paths = {n: args.results / f"{build(n, args.data).name}.jsonl" for n in args.problems}
+    except (ValueError, FileNotFoundError) as error:
+        parser.error(str(error))
+
+    args.results.mkdir(parents=True, exist_ok=True)
+    tasks, stale = [], set(product(args.fresh or [], [args.budget]))
+    for name, path in paths.items():
+        runs = {k: run for k, run in read(path).items() if (k[0], k[2]) not in stale}
+        if stale:
+            write(path, runs.values(), "w")
+        wanted = product(args.methods, range(args.seeds))
+        tasks += [(name, path, *run) for run in wanted if (*run, args.budget) not in runs]
+    (work_in_parallel if args.jobs > 1 else work)(tasks, args)
+
+    bands = {path.stem: quartiles(path, args) for path in paths.values()}
+    report(bands, args.budget)
+    if args.plot:
+        draw(bands, args.plot)
+
+
+if __name__ == "__main__":
+    main()
