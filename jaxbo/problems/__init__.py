@@ -2,6 +2,7 @@
 
 from jaxbo.problems.lasso import lasso_dna
 from jaxbo.problems.problem import Problem
+from jaxbo.problems.rover import rover
 from jaxbo.problems.synthetic import (
     ackley,
     branin,
@@ -23,5 +24,6 @@ __all__ = [
     "levy",
     "rastrigin",
     "rosenbrock",
+    "rover",
     "sphere",
 ]

@@ -2,15 +2,16 @@
 
 import functools
 import hashlib
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from jaxbo.problems.problem import Problem, read_data
 
 _ROWS, _FEATURES = 2000, 180
+_MAX_SOLVES = 30
 # SHA-256 of the parsed table rather than the file, so that line endings and spacing are free.
 _DIGEST = "66079490277a665437be597a3c56376e6f95755914c4fc49ec1226a1f3782b0c"
 _ORIGIN = (
@@ -44,7 +45,7 @@ def lasso_dna(data: str | Path) -> Problem:
     table, _ = train_test_split(table, test_size=0.15, random_state=42)
     x, y = table[:, 1:], table[:, 0]
     folds = [
-        _Fold(np.asfortranarray(x[t]), y[t], x[t].T @ x[t], x[t].T @ y[t], x[v], y[v])
+        _Fold(x[t], y[t], x[t].T @ x[t], x[t].T @ y[t], x[v], y[v])
         for t, v in KFold(5, shuffle=True, random_state=42).split(x)
     ]
     alpha_max = np.abs(x.T @ y).max() / len(y)
@@ -52,32 +53,63 @@ def lasso_dna(data: str | Path) -> Problem:
 
 
 def _validation_error(folds: list[_Fold], alpha_max: float, x: Any) -> float:
-    from sklearn import config_context
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import lasso_path
+    alpha = alpha_max * 1e5 ** (np.asarray(x, dtype=float) - 1)
+    if not np.isfinite(alpha).all():
+        return float("nan")
+    errors = []
+    # The folds have nearly the same solution, so each starts from the signs of the one before.
+    signs = np.sign(folds[0].xy) * (np.abs(folds[0].xy) > len(folds[0].y) * alpha)
+    # On matrices this small, BLAS threads cost several times what they save.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        for fold in folds:
+            w = _active_set(fold, alpha, signs)
+            if w is None:
+                w = _coordinate_descent(fold, alpha)
+            signs = np.sign(w)
+            errors.append(np.mean((fold.x_valid @ w - fold.y_valid) ** 2))
+    return float(np.mean(errors))
+
+
+def _active_set(fold: _Fold, alpha: np.ndarray, signs: np.ndarray) -> np.ndarray | None:
+    """The exact weights, from a guess at their signs; None if the guesses do not settle.
+
+    Given the signs, the weights solve a linear system. Signs that need no correction satisfy
+    the optimality conditions. This takes about four solves, where coordinate descent needs
+    a thousand sweeps because the features are not centred.
+    """
+    penalty = len(fold.y) * alpha
+    for _ in range(_MAX_SOLVES):
+        w = np.zeros_like(alpha)
+        active = np.flatnonzero(signs)
+        if active.size:
+            block = fold.gram.take(active, 0).take(active, 1)
+            target = (fold.xy - penalty * signs)[active]
+            # The block is symmetric, and its transpose has the layout LAPACK takes uncopied.
+            _, w[active], _ = dposv(block.T, target, lower=True, overwrite_a=True)
+        pull = fold.xy - fold.gram @ w
+        entering = np.sign(pull) * (np.abs(pull) > penalty)
+        corrected = np.where(signs == 0, entering, signs * (signs * w > 0))
+        if np.array_equal(corrected, signs):
+            return w
+        signs = corrected
+    return None
+
+
+def _coordinate_descent(fold: _Fold, alpha: np.ndarray) -> np.ndarray:
+    """Slow, but sure to converge, whereas the active set can in principle cycle."""
+    from sklearn.linear_model import Lasso
 
     # With vⱼ = αⱼwⱼ the weighted Lasso is a plain one, of penalty 1, on the columns Xⱼ/αⱼ.
-    scale = 1e5 ** (1 - np.asarray(x, dtype=float)) / alpha_max
-    if not np.isfinite(scale).all():
-        return float("nan")
-    outer = np.outer(scale, scale)
-    errors = []
-    with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        for fold in folds:
-            # Given the Gram matrix the solver reads only the shape of X, so X needs no scaling.
-            _, v, _ = lasso_path(
-                fold.x,
-                fold.y,
-                alphas=[1.0],
-                precompute=fold.gram * outer,
-                Xy=fold.xy * scale,
-                tol=1e-4,
-                copy_X=False,
-                check_input=False,
-            )
-            errors.append(np.mean((fold.x_valid @ (v[:, 0] * scale) - fold.y_valid) ** 2))
-    return float(np.mean(errors))
+    model = Lasso(1.0, fit_intercept=False, precompute=True, tol=1e-8, max_iter=100_000)
+    return model.fit(fold.x / alpha, fold.y).coef_ / alpha
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    """Cached because finding the pools takes longer than an evaluation."""
+    from threadpoolctl import ThreadpoolController  # Installed with scikit-learn.
+
+    return ThreadpoolController()
 
 
 def _parse(text: str) -> np.ndarray:
