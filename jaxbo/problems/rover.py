@@ -70,7 +70,7 @@ def _parse(text: str) -> np.ndarray:
     rows: list[tuple[float, float]] = []
     for number, line in enumerate(text.splitlines(), start=1):
         cells = re.findall(r"[^\s,;\"'\[\]]+", line.partition("#")[0])
-        is_header = not rows and any(cell[0].isalpha() for cell in cells)
+        is_header = not rows and not any(cell[0].isdigit() for cell in cells)
         if not cells or is_header:
             continue
         try:
@@ -86,5 +86,7 @@ def _parse(text: str) -> np.ndarray:
         raise ValueError(f"it has {len(rows)} centres, not {_OBSTACLES}")
     centres = np.array(sorted(rows))
     if hashlib.sha256(np.rint(centres * 1e8).astype("<i8").tobytes()).hexdigest() != _DIGEST:
-        raise ValueError("its checksum is wrong, so a centre was changed, rounded or cut short")
+        raise ValueError(
+            "its checksum is wrong: a centre was changed, rounded or cut short, or y precedes x"
+        )
     return centres
