@@ -1,3 +1,70 @@
-from jaxbo.space import Box
+"""Bayesian optimisation as pure JAX functions."""
 
-__all__ = ["Box"]
+import importlib
+from types import ModuleType
+
+from jaxbo import acquisitions, ascent, candidates, gp, kernels, priors
+from jaxbo.core import (
+    add,
+    best,
+    cancel,
+    check,
+    clear_error,
+    grow,
+    init,
+    observe,
+    predict,
+    recommend,
+    run,
+    step,
+)
+from jaxbo.errors import SpaceExhausted
+from jaxbo.methods import DSP, MSR, ModelBased, Random, TuRBO
+from jaxbo.space import Box, Choice, Float, Int
+from jaxbo.state import State
+from jaxbo.study import Result, StorageError, Study, Trial, maximize, minimize
+
+__all__ = [
+    "DSP",
+    "MSR",
+    "Box",
+    "Choice",
+    "Float",
+    "Int",
+    "ModelBased",
+    "Random",
+    "Result",
+    "SpaceExhausted",
+    "State",
+    "StorageError",
+    "Study",
+    "Trial",
+    "TuRBO",
+    "acquisitions",
+    "add",
+    "ascent",
+    "best",
+    "cancel",
+    "candidates",
+    "check",
+    "clear_error",
+    "gp",
+    "grow",
+    "init",
+    "kernels",
+    "maximize",
+    "minimize",
+    "observe",
+    "predict",
+    "priors",
+    "recommend",
+    "run",
+    "step",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Loads `jaxbo.plot` and `jaxbo.problems` on first use."""
+    if name in ("plot", "problems"):
+        return importlib.import_module(f"jaxbo.{name}")
+    raise AttributeError(f"module 'jaxbo' has no attribute {name!r}")

@@ -130,7 +130,8 @@ def _shifted(
 ) -> Problem:
     """Unshifted, these optima lie at or near the centre, which many methods try first."""
     _check_dim(name, dim, least=1)
-    argmin = np.random.default_rng(seed).uniform(0.2, 0.8, dim)
+    # Salted, or a search seeded alike would start on the optimum.
+    argmin = np.random.default_rng([seed, dim, 1]).uniform(0.2, 0.8, dim)
     problem = _problem(f"{name}-{dim}", formula, argmin, argmin - minimiser / width, width)
     # Evaluating the formula would leave rounding error in a minimum that is exactly zero.
     return dataclasses.replace(problem, optimum=0.0)

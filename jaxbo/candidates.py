@@ -1,0 +1,99 @@
+"""Points to try: scrambled Sobol points anywhere, and RAASP points near the best."""
+
+import functools
+import math
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+_BITS = 10  # Sobol points come in independently scrambled blocks of 2**_BITS
+
+
+@functools.lru_cache(maxsize=8)
+def _directions(dim: int) -> np.ndarray:
+    """Sobol's direction numbers (_BITS, dim), with their bits reversed."""
+    from scipy.stats import qmc  # Slow to import, and only needed while tracing.
+
+    engine = qmc.Sobol(min(dim, qmc.Sobol.MAXDIM), scramble=False)
+    # SciPy walks a Gray code, in which point 2ᵏ⁺¹ − 1 is the k-th direction.
+    known = np.concatenate(
+        [engine.reset().fast_forward(2 ** (k + 1) - 1).random() for k in range(_BITS)]
+    )
+    digits = (known[..., None] * 2 ** np.arange(1, _BITS + 1)).astype(np.uint32) & 1
+    directions = digits @ (1 << np.arange(_BITS))
+    # Past SciPy's table, random unit-triangular generators keep each axis stratified.
+    top = 1 << np.arange(_BITS)[:, None]
+    extra = top + np.random.default_rng(0).integers(0, top, (_BITS, dim - engine.d))
+    return np.concatenate([directions, extra], axis=1).astype(np.uint32)
+
+
+def _hash(x: Array) -> Array:
+    """MurmurHash3's 32-bit finaliser."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        x = (x ^ x >> shift) * np.uint32(factor)
+    return x ^ x >> 16
+
+
+def _reverse_bits(x: Array) -> Array:
+    for shift, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F), (8, 0x00FF00FF)):
+        x = (x >> shift) & mask | (x & mask) << shift
+    return x >> 16 | x << 16
+
+
+def sobol_seed(key: Array) -> Array:
+    """The 32-bit seed that names one scrambled sequence."""
+    return functools.reduce(lambda seed, word: _hash(seed + 1) ^ word, jax.random.key_data(key))
+
+
+@jax.jit(static_argnames=("dim", "dtype"))
+def sobol(seed: Array, index: Array, dim: int, dtype: Any = float) -> Array:
+    """Points `index` (...) of an Owen-scrambled Sobol sequence in the unit cube, shape (..., dim).
+
+    The scrambling is a hash in which each bit depends only on the coarser ones (Burley 2020).
+    """
+    index = index.astype(jnp.uint32)[..., None]
+    terms = ((index >> k & 1) * row for k, row in enumerate(_directions(dim)))
+    x = functools.reduce(jnp.bitwise_xor, terms)
+    x += _hash(_hash(_hash(seed) + (index >> _BITS)) + jnp.arange(dim, dtype=jnp.uint32))
+    for factor in (0x6C50B47C, 0xB82F1E52, 0xC7AFE638, 0x8D22F6E6):
+        x ^= x * np.uint32(factor)
+    return ((_reverse_bits(x) >> 9).astype(dtype) + 0.5) / 2**23
+
+
+def perturbed_axes(uniform: Array) -> Array:
+    """Picks each axis with probability min(1, 20/d), and at least one, given uniforms (..., d)."""
+    return uniform <= jnp.maximum(20 / uniform.shape[-1], uniform.min(axis=-1, keepdims=True))
+
+
+@jax.jit(static_argnames="count")
+def raasp(
+    key: Array,
+    x: Array,
+    y: Array,
+    count: int,
+    low: Array | float = 0.0,
+    high: Array | float = 1.0,
+    sigma: Array | float = 1e-3,
+) -> Array:
+    """Random axis-aligned subspace perturbations of the best 5% of x (n, d), shape (count, d).
+
+    Rows whose y (n,) is not finite are ignored. Half of the candidates move along every axis and
+    half along about 20, by a normal of standard deviation `sigma`, truncated to the bounds.
+    """
+    chex.assert_rank([x, y], [2, 1])
+    known = jnp.isfinite(y)
+    top = jnp.argsort(jnp.where(known, y, jnp.inf))
+    parents = top[jnp.arange(count) // 2 % jnp.maximum(jnp.sum(known) // 20, 1)]
+    uniform = jax.random.uniform(key, (count, 2, x.shape[1]), x.dtype)
+
+    def perturb(origin: Array, sparse: Array, uniform: Array) -> Array:
+        width = sigma * math.sqrt(2)
+        below, above = lax.erf((low - origin) / width), lax.erf((high - origin) / width)
+        moved = origin + width * lax.erf_inv(below + uniform[0] * (above - below))
+        return jnp.where(sparse & ~perturbed_axes(uniform[1]), origin, jnp.clip(moved, low, high))
+
+    return jax.vmap(perturb)(jnp.clip(x[parents], low, high), jnp.arange(count) % 2 == 1, uniform)

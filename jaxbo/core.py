@@ -1,0 +1,223 @@
+"""Level 1 of the API: pure functions that work eagerly and under jit, vmap and scan.
+
+They check their arguments, pick the buckets to compile, and raise faults where Python can.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.tree_util import Partial
+
+from jaxbo import buckets, search
+from jaxbo import state as transitions
+from jaxbo.buckets import traced
+from jaxbo.codec import Codec
+from jaxbo.errors import COLUMN, NO_RESULT, Fault, exception, require_count
+from jaxbo.history import EMPTY, extent
+from jaxbo.layout import numeric
+from jaxbo.protocols import Method
+from jaxbo.state import State
+
+
+def check(state: State) -> State:
+    """Raises the fault recorded in a state, or in any of a batch of states. Returns `state`.
+
+    Every eager call does this. Inside a trace it does nothing.
+    """
+    if not traced(state.error) and (errors := np.asarray(state.error)).any():
+        study = tuple(int(i) for i in np.argwhere(errors)[0])
+        try:
+            jax.tree.map(lambda leaf: leaf[study], state.codec).throw(errors[study])
+        except ValueError as error:
+            if study:
+                error.add_note(f"This is study {list(study)} of the batch.")
+            raise
+    return state
+
+
+def clear_error(state: State) -> State:
+    """The state without its recorded fault, to go on from the results that it did store."""
+    return dataclasses.replace(state, error=jnp.zeros_like(state.error))
+
+
+def _single(state: State) -> State:
+    if not isinstance(state, State):
+        raise TypeError(f"expected the State from jaxbo.init, got {type(state).__name__}")
+    if state.error.shape:
+        raise ValueError(f"this state is a batch of shape {state.error.shape}: use jax.vmap")
+    return check(state)
+
+
+def _with_result(state: State) -> State:
+    if not traced(_single(state).best_y) and np.isinf(state.best_y):
+        raise ValueError(NO_RESULT)
+    return state
+
+
+def _key(key: Any) -> Array:
+    """A typed key, so that both of JAX's kinds share one compilation."""
+    if not isinstance(key, jax.Array | np.ndarray) or key.shape != (
+        (2,) if key.dtype == np.uint32 else ()
+    ):
+        raise TypeError(f"expected one random key, such as jax.random.key(0), got {key!r}")
+    if jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        return key  # type: ignore[return-value]
+    return jax.random.wrap_key_data(key)
+
+
+def _sizes(state: State) -> tuple[int, ...]:
+    """The buckets that the history may need: just one, where Python can count its rows."""
+    if traced(state.history.status):
+        return buckets.ladder(0, state.capacity)
+    return (min(buckets.bucket(int(extent(np.asarray(state.history.status)))), state.capacity),)
+
+
+def _point(state: State, x: Any, batch_axes: int | None = 0) -> list[Array]:
+    return state.codec.layout.arrays(state.codec.layout.split(x), batch_axes)
+
+
+def _outcomes(state: State, y: Any, shape: tuple[int, ...]) -> Array:
+    y = numeric("the result", y)
+    if y.shape not in (shape, (*shape, 1)):
+        wanted = f"one value per point, shape {shape}" if shape else "one value"
+        raise ValueError(f"the result must be {wanted}, but has shape {y.shape}")
+    with np.errstate(over="ignore"):
+        return y.astype(state.dtype).reshape(shape)
+
+
+def _row(row: Any) -> Array | None:
+    if row is not None and ((row := numeric("row", row)).shape or row.dtype.kind not in "iu"):
+        raise TypeError(f"row must be one integer, such as state.row, got {row!r}")
+    return row
+
+
+def init(
+    space: Any,
+    key: Array,
+    capacity: int,
+    *,
+    method: Method | None = None,
+    on_full: Literal["raise", "evict"] = "raise",
+    noisy: bool = False,
+    dtype: Any = None,
+) -> State:
+    """Starts a search of `space` with room for `capacity` trials.
+
+    With `on_full="evict"` the least useful trial makes way for a new one. `noisy=True` lets a point
+    be suggested again. `dtype` is JAX's default float unless given.
+    """
+    if on_full not in ("raise", "evict"):
+        raise ValueError(f'on_full must be "raise" or "evict", got {on_full!r}')
+    require_count(2 if on_full == "evict" else 1, capacity=capacity)
+    dtype = np.dtype(dtype or jnp.result_type(float))
+    if dtype not in (np.float32, jnp.result_type(float)):
+        raise ValueError(f"dtype must be float32, or float64 with jax_enable_x64 set, got {dtype}")
+    codec = jax.tree.map(lambda leaf: leaf.astype(dtype), Codec.of(space, dtype))
+    method, evict = search.resolve(method), on_full == "evict"
+    return check(transitions.init(codec, _key(key), int(capacity), method, evict, bool(noisy)))
+
+
+def step(state: State, key: Array) -> tuple[State, Any]:
+    """Suggests a point, in the space's structure and units, and holds it as pending."""
+    state, x = transitions.step(_single(state), _key(key), _sizes(state))
+    return check(state), x
+
+
+def observe(state: State, x: Any, y: Any, *, row: Any = None) -> State:
+    """Records that `x` gave `y`. A result that is NaN or infinite is a failed trial.
+
+    It completes pending trial `row`, or else the nearest one within 2% of every axis. If there is
+    none, it is a new trial.
+    """
+    arrays = _point(_single(state), x)
+    return check(transitions.observe(state, arrays, _outcomes(state, y, ()), _row(row)))
+
+
+def add(state: State, xs: Any, ys: Any) -> State:
+    """Records results from elsewhere. `xs` and `ys` have one leading axis."""
+    arrays = _point(_single(state), xs, 1)
+    return check(transitions.add(state, arrays, _outcomes(state, ys, (len(arrays[0]),))))
+
+
+def cancel(state: State, x: Any = None, *, row: Any = None) -> State:
+    """Drops a pending trial, named by its point or its row."""
+    if (x is None) == (row is None):
+        raise TypeError("cancel takes either x or row")
+    arrays = None if x is None else _point(_single(state), x)
+    return check(transitions.cancel(_single(state), arrays, _row(row)))
+
+
+def best(state: State) -> tuple[Any, Array]:
+    """The point with the lowest result, and that result. Traced, with none yet: NaN and +inf."""
+    return _with_result(state).codec.layout.unflatten(state.best_x), state.best_y
+
+
+def recommend(state: State, key: Array) -> Any:
+    """The point with the lowest posterior mean: the better answer if results are noisy."""
+    return transitions.recommend(_with_result(state), _key(key), _sizes(state))
+
+
+def predict(state: State, xs: Any) -> tuple[Array, Array]:
+    """Posterior mean and standard deviation of the noise-free objective, in its own units.
+
+    `xs` is one point, or many along leading axes, which the results then have.
+    """
+    return transitions.predict(state, _point(_with_result(state), xs, None), _sizes(state))
+
+
+def grow(state: State, capacity: int) -> State:
+    """The state with room for `capacity` trials. Clears the fault of having been full."""
+    if traced(state):
+        raise TypeError("grow changes shapes, so call it outside jit, vmap and scan")
+    require_count(state.capacity, capacity=capacity)
+
+    def enlarge(state: State) -> State:
+        error = jnp.where(state.error % COLUMN == Fault.FULL, 0, state.error)
+        return dataclasses.replace(state, history=state.history.resize(capacity), error=error)
+
+    for _ in state.error.shape:
+        enlarge = jax.vmap(enlarge)
+    return check(enlarge(state))
+
+
+@jax.jit(static_argnames=("steps", "with_key", "sizes"))
+def _run(
+    state: State, f: Partial, key: Array, steps: int, with_key: bool, sizes: tuple[int, ...]
+) -> tuple[State, tuple[Any, Array]]:
+    def trial(state: State, keys: Array) -> tuple[State, tuple[Any, Array]]:
+        state, x = transitions.step(state, keys[0], sizes)
+        y = _outcomes(state, f(x, keys[1]) if with_key else f(x), ())
+        return observe(state, x, y), (x, y)
+
+    return lax.scan(trial, state, jax.random.split(key, (steps, 2)))
+
+
+def run(
+    state: State, f: Callable[..., Any], key: Array, steps: int, *, with_key: bool = False
+) -> tuple[State, tuple[Any, Array]]:
+    """`steps` rounds of step, f and observe in one `lax.scan`. Returns the state and (xs, ys).
+
+    `f(x)`, or `f(x, key)` if `with_key`, must be traceable.
+    """
+    require_count(0, steps=steps)
+    held, first, last = 0, 0, _single(state).capacity
+    if not traced(state):
+        status = np.asarray(state.history.status)
+        held, first = int(np.sum(status != EMPTY)), int(extent(status))
+        last = min(last, buckets.bucket(first + steps))
+        cube = jax.device_get(state.codec).cube()
+        if not state.noisy and not state.evict and steps > cube.size:
+            raise exception(Fault.EXHAUSTED)
+    if not state.evict and held + steps > state.capacity:
+        raise ValueError(
+            f"{steps} steps after {held} trials do not fit a capacity of {state.capacity}: "
+            "call jaxbo.grow(state, capacity) first"
+        )
+    f = f if isinstance(f, Partial) else Partial(f)
+    state, trials = _run(state, f, _key(key), steps, with_key, buckets.ladder(first, last))
+    return check(state), trials

@@ -1,0 +1,219 @@
+"""Exact Gaussian process regression: likelihood, fit and posterior.
+
+Notation: x (n, d) inputs, y (n,) outcomes, K their covariance with noise, L its Cholesky factor,
+W = L⁻¹, α = K⁻¹(y − mean). Rows where `mask` is False are padding and change nothing.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from jaxbo.kernels import Kernel, Matern52
+from jaxbo.linalg import gaussian_log_density, inverse_cholesky, matmul
+from jaxbo.priors import MaximumLikelihood, Params, Prior
+
+_KERNEL = Matern52()
+_PRIOR = MaximumLikelihood()
+_RATE = 0.2  # Adam's step, in the logarithm of a hyperparameter
+
+
+def noise_floor(dtype: Any) -> float:
+    """The least noise, as a share of the signal variance, at which K factorises reliably."""
+    return max(30 * float(jnp.finfo(dtype).eps), 1e-10)
+
+
+def _masked(x: Array, y: Array, mask: Array | None) -> tuple[Array, Array, Array]:
+    chex.assert_rank([x, y], [2, 1])
+    mask = jnp.ones(len(y), bool) if mask is None else mask
+    chex.assert_equal_shape_prefix([x, y, mask], 1)
+    return jnp.where(mask[:, None], x, 0), jnp.where(mask, y, 0), mask
+
+
+def _centred(x: Array, y: Array, mask: Array) -> tuple[Array, Array]:
+    """The best point, and offsets from it: float32 is then accurate where the points cluster."""
+    centre = x[jnp.argmin(jnp.where(mask, y, jnp.inf))]
+    return centre, x - centre
+
+
+def _covariance(kernel: Kernel, params: Params, x: Array, mask: Array, noise: Array) -> Array:
+    signal = jnp.where(mask[:, None] & mask, params.scale * kernel(x, x, params.lengthscales), 0)
+    return signal + jnp.where(jnp.eye(len(x), dtype=bool), jnp.where(mask, noise, 1), 0)
+
+
+def _log_likelihood(kernel: Kernel, params: Params, x: Array, y: Array, mask: Array) -> Array:
+    cov = _covariance(kernel, params, x, mask, params.noise)
+    return gaussian_log_density(cov, jnp.where(mask, y - params.mean, 0))
+
+
+@jax.jit(static_argnames="kernel")
+def log_marginal_likelihood(
+    params: Params, x: Array, y: Array, mask: Array | None = None, *, kernel: Kernel = _KERNEL
+) -> Array:
+    """log p(y | x, params), a scalar."""
+    x, y, mask = _masked(x, y, mask)
+    constant = jnp.sum(mask, dtype=x.dtype) * math.log(2 * math.pi) / 2
+    return _log_likelihood(kernel, params, _centred(x, y, mask)[1], y, mask) - constant
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """A fit in progress. One flat vector keeps the compiled optimiser small."""
+
+    theta: Array  # (d + 3,) log lengthscales, log scale, log noise, mean
+    moments: Any  # Adam's state
+
+    @property
+    def params(self) -> Params:
+        positive = jnp.exp(self.theta)
+        return Params(positive[:-3], positive[-3], positive[-2], self.theta[-1])
+
+
+def _flatten(params: Params, dim: int, dtype: Any) -> Array:
+    lengthscales = jnp.log(jnp.full(dim, params.lengthscales, dtype))
+    rest = jnp.array([math.log(params.scale), math.log(params.noise), params.mean], dtype)
+    return jnp.concatenate([lengthscales, rest])
+
+
+def _adam() -> optax.GradientTransformation:
+    return optax.scale_by_adam(b1=0.8, b2=0.99)
+
+
+def start_fit(prior: Prior, dim: int, dtype: Any) -> Fit:
+    """A fit at the prior's starting point."""
+    theta = _flatten(prior.start(dim), dim, dtype)
+    return Fit(theta, _adam().init(theta))
+
+
+def continue_fit(
+    fit: Fit, x: Array, y: Array, mask: Array, steps: Any, kernel: Kernel, prior: Prior
+) -> Fit:
+    """`steps` more steps of Adam up the log posterior; `steps` may be traced."""
+    x, y, mask = lax.stop_gradient(_masked(x, y, mask))
+    _, x = _centred(x, y, mask)
+    dim = x.shape[1]
+    low, high = (_flatten(bound, dim, x.dtype) for bound in prior.bounds())
+    is_noise = jnp.arange(dim + 3) == dim + 1
+    # The noise may lie many orders of magnitude from its start, so it takes longer steps.
+    rate = jnp.where(is_noise, 2 * _RATE, _RATE).astype(x.dtype)
+
+    def log_posterior(theta: Array) -> Array:
+        params = Fit(theta, None).params
+        return _log_likelihood(kernel, params, x, y, mask) + prior.log_density(params)
+
+    def climb(_: Array, fit: Fit) -> Fit:
+        slope = jax.grad(log_posterior)(fit.theta)
+        # A gradient that is not finite must not spoil the last good fit.
+        direction, moments = _adam().update(jnp.where(jnp.isfinite(slope), slope, 0), fit.moments)
+        theta = jnp.clip(fit.theta + rate * direction, low, high)
+        least_noise = theta[-3] + math.log(noise_floor(x.dtype))
+        return Fit(jnp.where(is_noise, jnp.maximum(theta, least_noise), theta), moments)
+
+    return lax.fori_loop(0, steps, climb, fit)
+
+
+@jax.jit(static_argnames=("kernel", "prior"))
+def fit(
+    x: Array,
+    y: Array,
+    mask: Array | None = None,
+    *,
+    kernel: Kernel = _KERNEL,
+    prior: Prior = _PRIOR,
+    steps: int = 30,
+) -> Params:
+    """Hyperparameters for x in the unit cube and standardised y; by default MSR's, from √d/10."""
+    x, y, mask = _masked(x, y, mask)
+    start = start_fit(prior, x.shape[1], x.dtype)
+    return continue_fit(start, x, y, mask, steps, kernel, prior).params
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Posterior:
+    """A Gaussian process conditioned on data."""
+
+    params: Params
+    centre: Array  # (d,) the best input
+    offsets: Array  # (n, d) inputs less the centre
+    whitener: Array  # (n, n) W, zero for padding
+    alpha: Array  # (n,)
+    noise: Array  # (n,) variance of each row's noise
+    fitted: Array  # (n,) posterior mean at each row, +inf for padding
+    retries: Array  # times the factorisation needed more jitter
+    kernel: Any = dataclasses.field(metadata={"static": True})
+
+    @property
+    def lengthscales(self) -> Array:
+        return self.params.lengthscales
+
+    def _cross(self, offsets: Array) -> Array:
+        return self.params.scale * self.kernel(offsets, self.offsets, self.lengthscales)
+
+    @jax.jit
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        """Mean and standard deviation of the noise-free function at x (m, d), each (m,)."""
+        offsets = x - self.centre
+        cross = self._cross(offsets)
+        prior = jax.vmap(lambda p: self.kernel(p, p, self.lengthscales)[0, 0])(offsets[:, None])
+        explained = jnp.sum(matmul(cross, self.whitener.T) ** 2, axis=1)
+        least = self.params.scale * jnp.finfo(x.dtype).eps
+        variance = jnp.maximum(self.params.scale * prior - explained, least)
+        return self.params.mean + matmul(cross, self.alpha), jnp.sqrt(variance)
+
+    def sample(self, key: Array, features: int = 512) -> Callable[[Array], Array]:
+        """A function (m, d) → (m,) drawn from the posterior by Matheron's rule (Wilson 2020)."""
+        key_path, key_noise = jax.random.split(key)
+        path = self.kernel.sample(key_path, self.lengthscales, features)
+        amplitude = jnp.sqrt(self.params.scale)
+        noise = jnp.sqrt(self.noise) * jax.random.normal(
+            key_noise, self.noise.shape, self.noise.dtype
+        )
+        drawn = amplitude * path(self.offsets) + noise
+        weights = self.alpha - matmul(matmul(self.whitener, drawn), self.whitener)
+
+        def sampled(x: Array) -> Array:
+            offsets = x - self.centre
+            update = matmul(self._cross(offsets), weights)
+            return self.params.mean + amplitude * path(offsets) + update
+
+        return sampled
+
+
+@jax.jit(static_argnames="kernel")
+def posterior(
+    params: Params,
+    x: Array,
+    y: Array,
+    mask: Array | None = None,
+    *,
+    pending: Array | None = None,
+    kernel: Kernel = _KERNEL,
+) -> Posterior:
+    """The posterior given the rows in `mask`.
+
+    Rows in `pending` (n,) have no outcome yet. They are believed to equal the posterior mean,
+    which removes the uncertainty around them and leaves the mean as it is.
+    """
+    mask = jnp.ones(len(y), bool) if mask is None else mask
+    pending = jnp.zeros_like(mask) if pending is None else pending
+    # With pending rows last, the leading block of W is that of the known rows alone.
+    order = jnp.argsort(pending)
+    known = (mask & ~pending)[order]
+    x, y, held = _masked(x[order], y[order], (mask | pending)[order])
+    centre, offsets = _centred(x, y, known)
+    noise = jnp.where(known, params.noise, params.scale * noise_floor(x.dtype))
+    cov = _covariance(kernel, params, offsets, held, noise)
+    w, retries = inverse_cholesky(cov)
+    whitened = jnp.where(known, matmul(w, jnp.where(known, y - params.mean, 0)), 0)
+    alpha = matmul(whitened, w)
+    fitted = jnp.where(held, params.mean + matmul(cov, alpha) - noise * alpha, jnp.inf)
+    whitener = jnp.where(held, w, 0)
+    return Posterior(params, centre, offsets, whitener, alpha, noise, fitted, retries, kernel)

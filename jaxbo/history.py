@@ -1,0 +1,113 @@
+"""The table of trials."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbo.cube import Cube
+
+EMPTY, PENDING, COMPLETE, FAILED = range(4)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class History:
+    """A fixed number of rows. A trial keeps its row; empty rows are zeros or leftovers."""
+
+    x: Any  # (rows, d) inputs in the unit cube
+    y: Any  # (rows, 1) outcomes, finite; only those of complete rows mean anything
+    status: Any  # (rows,) EMPTY, PENDING, COMPLETE or FAILED
+    arrival: Any  # (rows,) 1 for the first result told, 2 for the second, …
+
+    @classmethod
+    def empty(cls, rows: int, dim: int, dtype: Any, xp: Any = jnp) -> "History":
+        x, y = xp.zeros((rows, dim), dtype), xp.zeros((rows, 1), dtype)
+        return cls(x, y, xp.zeros(rows, np.int32), xp.zeros(rows, np.int32))
+
+    @property
+    def capacity(self) -> int:
+        return self.status.shape[-1]
+
+    @property
+    def held(self) -> Array:
+        return self.status != EMPTY
+
+    @property
+    def pending(self) -> Array:
+        return self.status == PENDING
+
+    @property
+    def complete(self) -> Array:
+        return self.status == COMPLETE
+
+    @property
+    def finished(self) -> Array:
+        return self.status >= COMPLETE
+
+    @property
+    def values(self) -> Array:
+        """The objective of each row, +inf where there is none."""
+        return jnp.where(self.complete, self.y[:, 0], jnp.inf)
+
+    @property
+    def results(self) -> Array:
+        """How many results have been told, evicted ones included."""
+        return jnp.max(self.arrival)
+
+    def resize(self, rows: int) -> "History":
+        """The first `rows` rows, with empty ones added if there are fewer."""
+
+        def fit(column: Any) -> Any:
+            if rows <= len(column):
+                return column[:rows]
+            padding = [(0, rows - len(column))] + [(0, 0)] * (column.ndim - 1)
+            return column.__array_namespace__().pad(column, padding)
+
+        return jax.tree.map(fit, self)
+
+    def only(self, rows: Array) -> "History":
+        """The table with all but `rows` (a mask) empty."""
+        return dataclasses.replace(self, status=jnp.where(rows, self.status, EMPTY))
+
+    def write(self, row: Array, x: Array, y: Array | None = None) -> "History":
+        """Stores a result, or a pending trial if `y` is None. A row past the end is dropped."""
+
+        def put(column: Array, value: Any) -> Array:
+            return column.at[row].set(value, mode="drop")
+
+        if y is None:
+            return History(put(self.x, x), self.y, put(self.status, PENDING), self.arrival)
+        ok = jnp.isfinite(y)
+        return History(
+            put(self.x, x),
+            put(self.y, jnp.where(ok, y, 0)),
+            put(self.status, jnp.where(ok, COMPLETE, FAILED)),
+            put(self.arrival, self.results + 1),
+        )
+
+    def least_useful(self) -> Array:
+        """The row to evict: the oldest of the worse half, else a pending one, never the best.
+
+        Evicting the very worst would forget each disappointment at once, and invite it again.
+        """
+        values = self.values
+        median = jnp.nanmedian(jnp.where(self.complete, values, jnp.nan))
+        worse = self.finished & ~(values < median)
+        priority = jnp.where(worse, self.arrival, self.results + 1 + self.pending)
+        is_best = self.complete & (jnp.arange(self.capacity) == jnp.argmin(values))
+        return jnp.argmin(jnp.where(is_best, self.results + 3, priority))
+
+    def contains(self, u: Array, cube: Cube) -> Array:
+        """Whether each point of u (..., d) has been tried or is pending."""
+        same = jnp.all(jnp.abs(u[..., None, :] - self.x) <= cube.resolution, axis=-1)
+        return jnp.any(same & self.held, axis=-1)
+
+
+def extent(status: Any) -> Any:
+    """One past the last row in use, for a NumPy or JAX array of statuses."""
+    xp = status.__array_namespace__()
+    return xp.max(xp.where(status != EMPTY, xp.arange(1, len(status) + 1), 0))

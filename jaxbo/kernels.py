@@ -1,0 +1,131 @@
+"""ARD kernels of unit variance.
+
+A kernel is any hashable callable `kernel(x1, x2, lengthscales)` that maps (n, d), (m, d) and (d,)
+to (n, m). Thompson sampling also needs its `sample` method.
+"""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbo.linalg import matmul
+
+Kernel = Callable[[Array, Array, Array], Array]
+
+
+def squared_distances(x1: Array, x2: Array, lengthscales: Array) -> Array:
+    """Σₖ (x1ᵢₖ − x2ⱼₖ)² / ℓₖ², shape (n, m), by one matmul and with no (n, m, d) array.
+
+    Rounding errors grow with the distance from the origin, so centre the inputs where it matters.
+    """
+    # Weighting one side leaves the other constant, so the gradient in ℓ is one matmul too.
+    weights = lengthscales**-2
+    norms = matmul(x1**2, weights)[:, None] + matmul(x2**2, weights)
+    return norms - 2 * matmul(x1 * weights, x2.T)
+
+
+class Stationary(abc.ABC):
+    """A kernel that depends only on the scaled distance r."""
+
+    @abc.abstractmethod
+    def profile(self, r2: Array) -> Array:
+        """The kernel as a function of r², which rounding may have made slightly negative."""
+
+    @abc.abstractmethod
+    def frequencies(self, key: Array, shape: tuple[int, int], dtype: Any) -> Array:
+        """Rows drawn from the spectral density at unit lengthscales."""
+
+    def __call__(self, x1: Array, x2: Array, lengthscales: Array) -> Array:
+        return _gram(self, x1, x2, lengthscales)
+
+    def sample(self, key: Array, lengthscales: Array, features: int) -> Callable[[Array], Array]:
+        """A function (m, d) → (m,) drawn from the prior, as a sum of random Fourier features."""
+        dtype = lengthscales.dtype
+        key_frequencies, key_weights = jax.random.split(key)
+        omega = self.frequencies(key_frequencies, (features, len(lengthscales)), dtype)
+        a, b = jax.random.normal(key_weights, (2, features), dtype)
+        amplitude, phase = jnp.hypot(a, b) / math.sqrt(features), jnp.arctan2(a, b)
+        return lambda x: matmul(jnp.cos(matmul(x / lengthscales, omega.T) + phase), amplitude)
+
+
+@jax.jit(static_argnums=0)
+def _gram(kernel: Stationary, x1: Array, x2: Array, lengthscales: Array) -> Array:
+    return kernel.profile(squared_distances(x1, x2, lengthscales))
+
+
+@dataclasses.dataclass(frozen=True)
+class RBF(Stationary):
+    """exp(−r²/2)."""
+
+    def profile(self, r2: Array) -> Array:
+        return jnp.exp(-r2 / 2)
+
+    def frequencies(self, key: Array, shape: tuple[int, int], dtype: Any) -> Array:
+        return jax.random.normal(key, shape, dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Matern52(Stationary):
+    """(1 + √5 r + 5r²/3) exp(−√5 r)."""
+
+    def profile(self, r2: Array) -> Array:
+        return _matern52(r2)
+
+    def frequencies(self, key: Array, shape: tuple[int, int], dtype: Any) -> Array:
+        # Student's t with 5 degrees of freedom: a normal over the RMS of five more.
+        normal = jax.random.normal(key, (shape[0], shape[1] + 5), dtype)
+        return normal[:, 5:] / jnp.sqrt(jnp.mean(normal[:, :5] ** 2, axis=1, keepdims=True))
+
+
+def _root(r2: Array) -> Array:
+    return jnp.sqrt(5 * jnp.maximum(r2, 1e-30))
+
+
+@jax.custom_jvp
+def _matern52(r2: Array) -> Array:
+    s = _root(r2)
+    return (1 + s + s**2 / 3) * jnp.exp(-s)
+
+
+@_matern52.defjvp
+def _matern52_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # Autodiff would divide a difference that cancels by r, which near a data point is noise.
+    s = _root(primals[0])
+    return _matern52(primals[0]), -5 / 6 * (1 + s) * jnp.exp(-s) * tangents[0]
+
+
+@dataclasses.dataclass(frozen=True)
+class OneHot:
+    """`kernel`, with any two options of a choice one unit apart.
+
+    `choices` holds (column, number of options) pairs. Each choice keeps one lengthscale.
+    """
+
+    kernel: Any
+    choices: tuple[tuple[int, int], ...]
+
+    def _embed(self, x: Array) -> Array:
+        # Inputs are offsets from a valid point: whole numbers of options, counted round a circle.
+        columns, sizes, options = self._indicators()
+        hot = jnp.round(x[:, columns] * sizes.astype(x.dtype)).astype(int) % sizes == options
+        numeric = x.at[:, jnp.array([column for column, _ in self.choices])].set(0)
+        return jnp.concatenate([numeric, hot.astype(x.dtype) * math.sqrt(0.5)], axis=1)
+
+    def _indicators(self) -> Array:
+        return jnp.array([(column, k, i) for column, k in self.choices for i in range(k)]).T
+
+    def _extend(self, lengthscales: Array) -> Array:
+        return jnp.concatenate([lengthscales, lengthscales[self._indicators()[0]]])
+
+    def __call__(self, x1: Array, x2: Array, lengthscales: Array) -> Array:
+        return self.kernel(self._embed(x1), self._embed(x2), self._extend(lengthscales))
+
+    def sample(self, key: Array, lengthscales: Array, features: int) -> Callable[[Array], Array]:
+        path = self.kernel.sample(key, self._extend(lengthscales), features)
+        return lambda x: path(self._embed(x))

@@ -1,0 +1,93 @@
+"""Dense linear algebra for Gaussian processes, with derivatives that are plain matmuls.
+
+Notation: K is a covariance matrix, L its lower Cholesky factor, W = L⁻¹ and α = K⁻¹r.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+# A float32 matmul is TF32 on GPUs and bfloat16 on TPUs unless full precision is asked for.
+matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+
+_MAX_RETRIES = 8
+_SOLVE_ROWS = 256
+
+
+def _invert_lower(lower: Array) -> Array:
+    """L⁻¹, by halves: a solve against the identity would do three times the work."""
+    n = len(lower)
+    if n <= _SOLVE_ROWS:
+        identity = jnp.eye(n, dtype=lower.dtype)
+        return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+    h = n // 2
+    top, bottom = _invert_lower(lower[:h, :h]), _invert_lower(lower[h:, h:])
+    corner = -matmul(bottom, matmul(lower[h:, :h], top))
+    return jnp.block([[top, jnp.zeros((h, n - h), lower.dtype)], [corner, bottom]])
+
+
+@jax.custom_batching.custom_vmap
+def _factorise(cov: Array) -> tuple[Array, Array]:
+    return _factorise_one(cov)
+
+
+def _factorise_one(cov: Array) -> tuple[Array, Array]:
+    diagonal = jnp.eye(len(cov), dtype=bool)
+
+    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        retries = carry[1] + 1
+        jitter = jnp.where(retries > 0, jnp.finfo(cov.dtype).eps * 10 ** (retries + 1), 0)
+        padded = jnp.where(diagonal, cov * (1 + jitter), cov)
+        return lax.linalg.cholesky(padded, symmetrize_input=False), retries
+
+    def unfinished(carry: tuple[Array, Array]) -> Array:
+        lower, retries = carry  # A failed factorisation raises nothing and is all NaN.
+        return (retries < 0) | (jnp.isnan(lower[-1, -1]) & (retries < _MAX_RETRIES))
+
+    lower, retries = lax.while_loop(unfinished, attempt, (cov, jnp.full_like(cov, -1, shape=())))
+    return _invert_lower(lower), retries
+
+
+@_factorise.def_vmap
+def _factorise_batch(size: int, batched: list[bool], cov: Array) -> tuple:
+    # Batched LAPACK calls can deadlock XLA's CPU thread pool, so there they take turns.
+    in_turn = functools.partial(lax.map, _factorise)
+    together = jax.vmap(_factorise_one)
+    return lax.platform_dependent(cov, cpu=in_turn, default=together), (True, True)
+
+
+@jax.custom_jvp
+def inverse_cholesky(cov: Array) -> tuple[Array, Array]:
+    """W = L⁻¹ of a symmetric (n, n) matrix, and how often it took more jitter (as a float)."""
+    return _factorise(cov)
+
+
+@inverse_cholesky.defjvp
+def _inverse_cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple:
+    w, retries = inverse_cholesky(*primals)
+    inner = matmul(w, matmul(tangents[0], w.T))
+    half = jnp.tril(inner) - jnp.diag(jnp.diag(inner)) / 2
+    return (w, retries), (-matmul(half, w), jnp.zeros_like(retries))
+
+
+def _log_density(w: Array, whitened: Array) -> Array:
+    return jnp.sum(jnp.log(jnp.diag(w)) - whitened**2 / 2)
+
+
+@jax.custom_jvp
+def gaussian_log_density(cov: Array, residual: Array) -> Array:
+    """log N(residual; 0, cov), less the constant −(n/2) log 2π."""
+    w, _ = inverse_cholesky(cov)
+    return _log_density(w, matmul(w, residual))
+
+
+@gaussian_log_density.defjvp
+def _gaussian_log_density_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    (cov, residual), (d_cov, d_residual) = primals, tangents
+    w, _ = inverse_cholesky(cov)
+    whitened = matmul(w, residual)
+    alpha = matmul(whitened, w)
+    slope = (alpha[:, None] * alpha - matmul(w.T, w)) / 2
+    return _log_density(w, whitened), jnp.sum(slope * d_cov) - jnp.sum(alpha * d_residual)

@@ -1,0 +1,119 @@
+"""Searches for the point with the highest acquisition score."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbo.ascent import ascend
+from jaxbo.candidates import perturbed_axes, raasp, sobol, sobol_seed
+from jaxbo.cube import Cube
+from jaxbo.errors import require_count
+from jaxbo.history import History
+from jaxbo.protocols import Score
+
+_ROUNDS = 3
+_MOVES = 32
+
+
+def _top(points: Array, scores: Array, count: int) -> tuple[Array, Array]:
+    scores, rows = lax.top_k(jnp.where(jnp.isnan(scores), -jnp.inf, scores), count)
+    return points[rows], scores
+
+
+def _neighbours(key: Array, x: Array, cube: Cube, box: tuple[Array, Array]) -> Array:
+    """x (s, d) with one stepped axis moved to the next level or a random one: (s, moves, d)."""
+    pick, kind, position = jax.random.uniform(key, (3, len(x), _MOVES, 1), x.dtype)
+    axis = jnp.array(cube.discrete)[(pick * len(cube.discrete)).astype(int)]
+    low, high = box
+    adjacent = cube.centre(jnp.maximum(cube.level(x)[:, None] + jnp.sign(position - 0.5), 0))
+    moved = jnp.where(kind < 0.5, jnp.clip(adjacent, low, high), low + position * (high - low))
+    return jnp.where(jnp.arange(cube.dim) == axis, cube.snap(moved), x[:, None])
+
+
+@dataclasses.dataclass(frozen=True)
+class MultiStart:
+    """Scores Sobol and RAASP candidates, and climbs from the best few.
+
+    Continuous axes climb by gradient and stepped ones by moves between levels, so every point
+    that is scored is one that could be evaluated.
+    """
+
+    sobol: int = 256
+    raasp: int = 256
+    sigma: float = 1e-3
+    starts: int = 5
+    steps: int = 30
+
+    def __post_init__(self) -> None:
+        require_count(0, sobol=self.sobol, raasp=self.raasp, steps=self.steps)
+        require_count(1, starts=self.starts)
+        require_count(self.starts, **{"sobol + raasp": self.sobol + self.raasp})
+
+    def __call__(
+        self,
+        score: Score,
+        history: History,
+        cube: Cube,
+        box: tuple[Array, Array],
+        lengthscales: Array,
+        key: Array,
+    ) -> tuple[Array, Array]:
+        low, high = box
+        stepped = np.isin(np.arange(cube.dim), cube.discrete)
+        spread = sobol(sobol_seed(key), jnp.arange(self.sobol), cube.dim, cube.dtype)
+        sigma = (
+            jnp.where(stepped, 0.1, self.sigma).astype(cube.dtype) if cube.discrete else self.sigma
+        )
+        near = raasp(key, history.x, history.values, self.raasp, low, high, sigma)
+        points = cube.snap(jnp.concatenate([low + spread * (high - low), near]))
+        x, value = _top(points, score(points), self.starts)
+
+        def climb(x: Array) -> tuple[Array, Array]:
+            held = (jnp.where(stepped, x, low), jnp.where(stepped, x, high))
+            return ascend(score, x, *held, lengthscales, self.steps)
+
+        def move_and_climb(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            x = carry[0]
+            around = _neighbours(jax.random.fold_in(key, i), x, cube, box)
+            around = jnp.concatenate([x[:, None], around], axis=1)
+            scores = score(around.reshape(-1, cube.dim)).reshape(len(x), -1)
+            x, value = jax.vmap(lambda p, s: _top(p, s, 1))(around, scores)
+            return (x[:, 0], value[:, 0]) if stepped.all() else climb(x[:, 0])
+
+        if cube.discrete:
+            return lax.fori_loop(0, _ROUNDS, move_and_climb, (x, value))
+        return climb(x)
+
+
+@dataclasses.dataclass(frozen=True)
+class Perturbations:
+    """TuRBO's search: the best of min(100d, `limit`) candidates, with no ascent.
+
+    Each is the best point with about 20 axes redrawn from a Sobol sequence over the box.
+    """
+
+    limit: int = 5000
+
+    def __post_init__(self) -> None:
+        require_count(5, limit=self.limit)
+
+    def __call__(
+        self,
+        score: Score,
+        history: History,
+        cube: Cube,
+        box: tuple[Array, Array],
+        lengthscales: Array,
+        key: Array,
+    ) -> tuple[Array, Array]:
+        low, high = box
+        count = min(100 * cube.dim, self.limit)
+        spread = low + (high - low) * sobol(
+            sobol_seed(key), jnp.arange(count), cube.dim, cube.dtype
+        )
+        axes = perturbed_axes(jax.random.uniform(key, spread.shape, cube.dtype))
+        points = cube.snap(jnp.where(axes, spread, history.x[jnp.argmin(history.values)]))
+        return _top(points, score(points), 5)

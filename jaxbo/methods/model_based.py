@@ -1,0 +1,92 @@
+"""The one model-based method, of which MSR, DSP and TuRBO are presets."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbo.acquisitions import Acquisition, LogEI, Thompson
+from jaxbo.buckets import batch_max
+from jaxbo.candidates import sobol, sobol_seed
+from jaxbo.cube import Cube
+from jaxbo.errors import require_count
+from jaxbo.history import History
+from jaxbo.maximisers import MultiStart
+from jaxbo.outcomes import standardise
+from jaxbo.protocols import Maximiser, Posterior, Region, Score, Surrogate
+from jaxbo.regions import WholeSpace
+from jaxbo.surrogates import GP
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Memory:
+    surrogate: Any
+    region: Any
+    n_init: Array
+    seed: Array  # of the initial design
+    drawn: Array  # points taken from the initial design
+    active: Array  # whether the model chose the last point
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelBased:
+    """Sobol points first; then fit a surrogate, and maximise an acquisition within a region.
+
+    The Sobol points last until `n_init` trials are held and two outcomes differ. By default
+    `n_init` is ⌊3√d⌋, and at most a fifth of the budget.
+    """
+
+    surrogate: Surrogate = GP()
+    acquisition: Acquisition = LogEI()
+    maximiser: Maximiser = MultiStart()
+    region: Region = WholeSpace()
+    n_init: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_init is not None:
+            require_count(0, n_init=self.n_init)
+        if isinstance(self.acquisition, type) or not callable(self.acquisition):
+            raise TypeError(
+                f"acquisition must be an instance such as LogEI(), got {self.acquisition!r}"
+            )
+        sampled = isinstance(self.acquisition, Thompson) and isinstance(self.surrogate, GP)
+        if sampled and not hasattr(self.surrogate.kernel, "sample"):  # type: ignore[attr-defined]
+            raise TypeError("Thompson sampling needs a kernel with a `sample` method")
+
+    def init(self, cube: Cube, key: Array, budget: int | None) -> Memory:
+        default = min(int(3 * math.sqrt(cube.dim)), math.inf if budget is None else budget // 5)
+        n_init = jnp.int32(default if self.n_init is None else self.n_init)
+        surrogate, region = self.surrogate.init(cube), self.region.init(cube)
+        return Memory(surrogate, region, n_init, sobol_seed(key), jnp.int32(0), jnp.bool_(False))
+
+    def scorer(self, posterior: Posterior, key: Array) -> Score:
+        """The acquisition, measured against the lowest mean at any trial: noise flatters results."""
+        return self.acquisition(
+            posterior, jnp.min(posterior.fitted), jax.random.fold_in(key, 2**31)
+        )
+
+    def propose(
+        self, memory: Memory, history: History, cube: Cube, key: Array
+    ) -> tuple[Memory, Array]:
+        region = self.region.update(memory.region, history, cube, memory.active)
+        rows = self.region.rows(region, history)
+        y = standardise(rows).y
+        active = (jnp.sum(rows.held) >= memory.n_init) & jnp.any(y != 0)
+
+        def search() -> tuple[Any, Array]:
+            surrogate, posterior = self.surrogate.fit(memory.surrogate, rows, y, cube)
+            scales = posterior.lengthscales
+            box = self.region.box(region, rows.x[jnp.argmin(rows.values)], scales, cube)
+            x, value = self.maximiser(self.scorer(posterior, key), rows, cube, box, scales, key)
+            return surrogate, x[jnp.argmax(jnp.where(history.contains(x, cube), -jnp.inf, value))]
+
+        design = self.surrogate.init(cube), sobol(memory.seed, memory.drawn, cube.dim, cube.dtype)
+        # Under vmap the search runs if any study needs it, and each keeps what is its own.
+        found = lax.cond(batch_max(active), search, lambda: design)
+        surrogate, x = jax.tree.map(lambda a, b: jnp.where(active, a, b), found, design)
+        drawn = jnp.where(active, memory.drawn, memory.drawn + 1)
+        return Memory(surrogate, region, memory.n_init, memory.seed, drawn, active), x

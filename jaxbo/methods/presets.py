@@ -1,0 +1,53 @@
+"""Published methods, as compositions of the shared parts."""
+
+from jaxbo.acquisitions import Acquisition, LogEI, Thompson
+from jaxbo.kernels import RBF, Kernel, Matern52
+from jaxbo.maximisers import MultiStart, Perturbations
+from jaxbo.methods.model_based import ModelBased
+from jaxbo.priors import Bounded, DimensionScaled, MaximumLikelihood
+from jaxbo.regions import TrustRegion
+from jaxbo.surrogates import GP
+
+
+def MSR(
+    *,
+    n_init: int | None = None,
+    acquisition: Acquisition = LogEI(),
+    kernel: Kernel = Matern52(),
+    refit_every: int = GP.refit_every,
+) -> ModelBased:
+    """Maximum likelihood from √d/10, with RAASP (Papenmeier, Poloczek and Nardi 2025).
+
+    `refit_every=1` is the paper's schedule: a full fit at every step.
+    """
+    surrogate = GP(kernel, MaximumLikelihood(), refit_every)
+    return ModelBased(surrogate, acquisition, MultiStart(), n_init=n_init)
+
+
+def DSP(
+    *,
+    n_init: int | None = None,
+    acquisition: Acquisition = LogEI(),
+    kernel: Kernel = RBF(),
+    refit_every: int = GP.refit_every,
+) -> ModelBased:
+    """A lengthscale prior that scales with dimension (Hvarfner, Hellsten and Nardi 2024)."""
+    surrogate = GP(kernel, DimensionScaled(), refit_every)
+    return ModelBased(surrogate, acquisition, MultiStart(sigma=0.1, starts=4), n_init=n_init)
+
+
+def TuRBO(
+    *,
+    n_init: int | None = None,
+    acquisition: Acquisition = Thompson(),
+    kernel: Kernel = Matern52(),
+    refit_every: int = GP.refit_every,
+) -> ModelBased:
+    """Thompson sampling in one trust region, with restarts (Eriksson et al. 2019)."""
+    surrogate = GP(kernel, Bounded(), refit_every)
+    return ModelBased(surrogate, acquisition, Perturbations(), TrustRegion(), n_init)
+
+
+def default() -> ModelBased:
+    """What `method=None` means."""
+    return MSR()

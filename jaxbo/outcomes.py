@@ -1,0 +1,54 @@
+"""Turns a history's outcomes into targets that a surrogate can fit."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbo.history import History
+
+_GAP = 100.0
+_FIRST_RESULTS = 8
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    """Outcomes of mean 0 and variance 1: objective = shift + scale · y."""
+
+    y: Array  # (rows,), 0 where there is no result
+    shift: Array
+    scale: Array
+
+
+def diverged(history: History) -> Array:
+    """Rows beyond a gap: their excess over the best is 100 times that of the next row down.
+
+    One such value would flatten all others. The gap must lie above the median and above the best
+    early result, so that a converged cluster does not turn ordinary results into outliers.
+    """
+    excess = jnp.where(history.complete, history.values - jnp.min(history.values), jnp.inf)
+    early = jnp.where((history.arrival <= _FIRST_RESULTS) & (excess > 0), excess, jnp.inf).min()
+    ranked = jnp.sort(excess)
+    upper_half = 2 * jnp.arange(1, len(ranked)) >= jnp.sum(history.complete)
+    below, above = ranked[:-1], ranked[1:]
+    floor = jnp.where(jnp.isfinite(early), early, 0)
+    gap = upper_half & (below > 0) & (above / _GAP > jnp.maximum(below, floor))
+    return history.complete & (excess >= jnp.min(jnp.where(gap, above, jnp.inf)))
+
+
+def standardise(history: History) -> Targets:
+    """Targets for the finished rows. Failed and diverged ones count as the worst of the rest."""
+    good = history.complete & ~diverged(history)
+    y = history.y[:, 0]
+    low = jnp.where(good.any(), jnp.min(history.values), 0)
+    width = jnp.max(jnp.where(good, y - low, 0))
+    width = jnp.where(width > 0, width, 1)
+    # Mapping to [0, 1] first keeps the squares below from overflowing or underflowing.
+    unit = jnp.where(good, (y - low) / width, 1)
+    count = jnp.maximum(jnp.sum(history.finished, dtype=y.dtype), 1)
+    mean = jnp.sum(jnp.where(history.finished, unit, 0)) / count
+    deviation = jnp.where(history.finished, unit - mean, 0)
+    std = jnp.sqrt(jnp.sum(deviation**2) / count + jnp.all(deviation == 0).astype(y.dtype))
+    return Targets(deviation / std, low + width * mean, width * std)

@@ -1,0 +1,94 @@
+"""A Gaussian process's hyperparameters, and where each method starts, bounds and pulls them.
+
+They assume inputs in the unit cube and standardised outcomes.
+"""
+
+import dataclasses
+import math
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Params:
+    """Hyperparameters: y ~ N(mean, scale · k(x, x; lengthscales) + noise · I)."""
+
+    lengthscales: Any  # (d,)
+    scale: Any = 1.0  # variance of the signal
+    noise: Any = 1e-3  # variance of the noise
+    mean: Any = 0.0
+
+
+class Prior(Protocol):
+    """Hashable. Scalars in `start` and `bounds` stand for every lengthscale."""
+
+    def start(self, dim: int) -> Params: ...
+
+    def bounds(self) -> tuple[Params, Params]: ...
+
+    def log_density(self, params: Params) -> Array | float:
+        """Up to a constant."""
+
+
+def _log_gamma(x: Array, shape: float, rate: float) -> Array:
+    return (shape - 1) * jnp.log(x) - rate * x
+
+
+def _log_lognormal(x: Array, mu: float, variance: float) -> Array:
+    return jnp.sum(-jnp.log(x) - (jnp.log(x) - mu) ** 2 / (2 * variance))
+
+
+@dataclasses.dataclass(frozen=True)
+class MaximumLikelihood:
+    """MSR's choice (Papenmeier, Poloczek and Nardi 2025): no prior on the lengthscales.
+
+    They start at √d/10, or at `lengthscale`. From the usual ln 2, all points of a
+    high-dimensional cube are uncorrelated and the likelihood's gradient vanishes.
+    """
+
+    lengthscale: float | None = None
+
+    def start(self, dim: int) -> Params:
+        return Params(self.lengthscale or math.sqrt(dim) / 10)
+
+    def bounds(self) -> tuple[Params, Params]:
+        return Params(5e-3, 1e-2, 1e-8, -10.0), Params(1e4, 1e3, 10.0, 10.0)
+
+    def log_density(self, params: Params) -> Array:
+        return _log_gamma(params.scale, 2.0, 0.15) + _log_gamma(params.noise, 1.1, 0.05)
+
+
+@dataclasses.dataclass(frozen=True)
+class DimensionScaled:
+    """DSP's choice (Hvarfner, Hellsten and Nardi 2024): ℓ ~ LogNormal(√2 + ½ ln d, √3).
+
+    The signal variance is fixed at 1, and the fit starts at the priors' modes.
+    """
+
+    def start(self, dim: int) -> Params:
+        return Params(math.exp(math.sqrt(2) - 3) * math.sqrt(dim), noise=math.exp(-5))
+
+    def bounds(self) -> tuple[Params, Params]:
+        return Params(0.025, 1.0, 1e-4, -10.0), Params(1e4, 1.0, 10.0, 10.0)
+
+    def log_density(self, params: Params) -> Array:
+        mu = math.sqrt(2) + math.log(len(params.lengthscales)) / 2
+        return _log_lognormal(params.lengthscales, mu, 3.0) + _log_lognormal(params.noise, -4, 1.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Bounded:
+    """TuRBO's choice (Eriksson et al. 2019): flat within tight bounds."""
+
+    def start(self, dim: int) -> Params:
+        return Params(0.5, noise=5e-3)
+
+    def bounds(self) -> tuple[Params, Params]:
+        return Params(5e-3, 0.05, 5e-4, -10.0), Params(2.0, 20.0, 0.2, 10.0)
+
+    def log_density(self, params: Params) -> float:
+        return 0.0

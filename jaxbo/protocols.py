@@ -1,0 +1,85 @@
+"""What a method and its parts must provide.
+
+Each is a hashable object that holds configuration only, usually a frozen dataclass, so that equal
+configurations share one compilation. What changes is its `memory`, a pytree of fixed shapes.
+Points are in the unit cube, and lower outcomes are better.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol, runtime_checkable
+
+from jax import Array
+
+from jaxbo.cube import Cube
+from jaxbo.history import History
+
+Score = Callable[[Array], Array]  # (m, d) → (m,), higher is better
+
+
+@runtime_checkable
+class Method(Protocol):
+    """Proposes points. It learns of results from the history, whose length varies between calls."""
+
+    def init(self, cube: Cube, key: Array, budget: int | None) -> Any:
+        """The first memory. `budget` is the number of trials planned, if known."""
+
+    def propose(self, memory: Any, history: History, cube: Cube, key: Array) -> tuple[Any, Array]:
+        """The next memory and a point (d,)."""
+
+
+class Posterior(Protocol):
+    """Beliefs about the standardised objective."""
+
+    @property
+    def lengthscales(self) -> Array:
+        """(d,) how far each axis can move before the objective changes."""
+
+    @property
+    def fitted(self) -> Array:
+        """The mean at every trial, in any order, and +inf for padding."""
+
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        """Mean and standard deviation at x (m, d), each (m,)."""
+
+    def sample(self, key: Array, features: int) -> Score:
+        """One function drawn from the posterior."""
+
+
+class Surrogate(Protocol):
+    """Models the objective."""
+
+    def init(self, cube: Cube) -> Any: ...
+
+    def fit(self, memory: Any, history: History, y: Array, cube: Cube) -> tuple[Any, Posterior]:
+        """The next memory and the posterior, given targets y (rows,) for the finished rows."""
+
+
+class Region(Protocol):
+    """Picks the rows to model, and then the box to search."""
+
+    def init(self, cube: Cube) -> Any: ...
+
+    def update(self, memory: Any, history: History, cube: Cube, active: Array) -> Any:
+        """Takes in new results. `active` is False while they come from the initial design."""
+
+    def rows(self, memory: Any, history: History) -> History:
+        """The history without the rows that the model should forget."""
+
+    def box(
+        self, memory: Any, best: Array, lengthscales: Array, cube: Cube
+    ) -> tuple[Array, Array]: ...
+
+
+class Maximiser(Protocol):
+    """Finds a high-scoring point."""
+
+    def __call__(
+        self,
+        score: Score,
+        history: History,
+        cube: Cube,
+        box: tuple[Array, Array],
+        lengthscales: Array,
+        key: Array,
+    ) -> tuple[Array, Array]:
+        """A few finalists (s, d) inside `box`, and their scores (s,)."""

@@ -1,0 +1,100 @@
+"""What every level of the API asks of a method, in the unit cube and on one bucket of rows."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbo.candidates import sobol, sobol_seed
+from jaxbo.cube import Cube
+from jaxbo.history import History
+from jaxbo.maximisers import MultiStart
+from jaxbo.methods import ModelBased, default
+from jaxbo.outcomes import Targets, standardise
+from jaxbo.protocols import Method, Posterior
+
+_RANDOM_TRIES = 8
+
+
+def resolve(method: Method | None) -> Method:
+    """`method`, checked, or the default."""
+    if method is None:
+        return default()
+    if isinstance(method, type) or not isinstance(method, Method):
+        raise TypeError(f"method must be an instance such as jaxbo.MSR(), got {method!r}")
+    return method
+
+
+def _unseen(u: Array, history: History, cube: Cube, key: Array) -> tuple[Array, Array]:
+    """u if it is new, else another point that is; and whether there is none."""
+
+    def retry(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        tries, u = carry
+        anywhere = cube.snap(sobol(sobol_seed(key) + 1, tries, cube.dim, cube.dtype))
+        if not cube.discrete:
+            return tries + 1, anywhere
+        # Counting through a finite space is sure to pass the last few unseen points.
+        counting = (tries >= _RANDOM_TRIES) & jnp.isfinite(cube.size)
+        return tries + 1, jnp.where(counting, cube.successor(u), anywhere)
+
+    most = jnp.sum(history.held) + _RANDOM_TRIES + 1
+    tries, u = lax.while_loop(
+        lambda carry: (carry[0] < most) & history.contains(carry[1], cube), retry, (jnp.int32(0), u)
+    )
+    return u, tries >= most
+
+
+@jax.jit(static_argnames=("method", "noisy"))
+def suggest(
+    method: Method, memory: Any, history: History, cube: Cube, key: Array, noisy: bool
+) -> tuple[Any, Array, Array]:
+    """The next memory, a point (d,) that is new unless `noisy`, and whether none was left."""
+    memory, u = method.propose(memory, history, cube, key)
+    u = cube.snap(jnp.where(jnp.isnan(u), 0.5, u))
+    return (memory, u, jnp.bool_(False)) if noisy else (memory, *_unseen(u, history, cube, key))
+
+
+def model(method: Method, memory: Any, history: History, cube: Cube) -> tuple[Posterior, Targets]:
+    """The posterior given every row, fitted as the next step would fit it.
+
+    A method that has no model borrows the default's.
+    """
+    if isinstance(method, ModelBased):
+        surrogate, memory = method.surrogate, memory.surrogate
+    else:
+        surrogate = default().surrogate
+        memory = surrogate.init(cube)
+    targets = standardise(history)
+    return surrogate.fit(memory, history, targets.y, cube)[1], targets
+
+
+@jax.jit(static_argnames="method")
+def predict(
+    method: Method, memory: Any, history: History, cube: Cube, u: Array
+) -> tuple[Array, Array]:
+    """Posterior mean and standard deviation at u (m, d), in the units of the history's outcomes."""
+    posterior, targets = model(method, memory, history.only(history.finished), cube)
+    mean, std = posterior.predict(u)
+    return targets.shift + targets.scale * mean, targets.scale * std
+
+
+@jax.jit(static_argnames="method")
+def recommend(method: Method, memory: Any, history: History, cube: Cube, key: Array) -> Array:
+    """The point (d,) with the lowest posterior mean."""
+    posterior, _ = model(method, memory, history.only(history.finished), cube)
+
+    def score(u: Array) -> Array:
+        return -1e3 * posterior.predict(u)[0]  # The ascent stops at gains of 0.001.
+
+    u, value = MultiStart(steps=100)(score, history, cube, cube.bounds, posterior.lengthscales, key)
+    return u[jnp.argmax(value)]
+
+
+@jax.jit(static_argnames="method")
+def acquisition(
+    method: Method, memory: Any, history: History, cube: Cube, key: Array, u: Array
+) -> Array:
+    """The acquisition's scores at u (m, d), as a step with this key would see them."""
+    posterior, _ = model(method, memory, history, cube)
+    return (method if isinstance(method, ModelBased) else default()).scorer(posterior, key)(u)

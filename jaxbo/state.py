@@ -1,0 +1,166 @@
+"""The state of a search, and its transitions. These never raise: they record faults."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbo import buckets, search
+from jaxbo.codec import Codec
+from jaxbo.errors import Fault
+from jaxbo.history import EMPTY, History, extent
+from jaxbo.protocols import Method
+
+MATCH = 0.02  # A told point answers a pending one within this share of every axis.
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class State:
+    """Everything a search knows, as a pytree of fixed shapes."""
+
+    history: History
+    memory: Any  # the method's own
+    codec: Codec
+    best_x: Array  # (d,) exactly as told, which the unit cube would round
+    best_y: Array  # +inf until there is a result
+    row: Array  # where the last `step` put its trial
+    error: Array  # 0, or the first fault: see `jaxbo.check`
+    method: Method = dataclasses.field(metadata={"static": True})
+    evict: bool = dataclasses.field(metadata={"static": True})
+    noisy: bool = dataclasses.field(metadata={"static": True})
+
+    @property
+    def capacity(self) -> int:
+        return self.history.capacity
+
+    @property
+    def dtype(self) -> Any:
+        return self.best_y.dtype
+
+
+def _update(state: State, fault: Any = 0, **changes: Any) -> State:
+    error = jnp.where(state.error != 0, state.error, fault).astype(jnp.int32)
+    return dataclasses.replace(state, error=error, **changes)
+
+
+def _free_row(state: State) -> tuple[Array, Array]:
+    """The row for a new trial, which is past the end if there is no room, and the fault if so."""
+    held = state.history.held
+    spare = state.history.least_useful() if state.evict else state.capacity
+    row = jnp.where(held.all(), spare, jnp.argmin(held)).astype(jnp.int32)
+    return row, jnp.where(row == state.capacity, Fault.FULL, 0)
+
+
+def _pending_row(state: State, u: Array | None, row: Array | None) -> tuple[Array, Array]:
+    """`row`, or else the pending row nearest to u; and whether that is a match."""
+    history, cube = state.history, state.codec.cube()
+    if row is not None:
+        return row, (row >= 0) & (row < state.capacity) & history.pending[row]
+
+    def nearest(size: int) -> tuple[Array, Array]:
+        rows = history.resize(size)
+        tolerance = jnp.where(cube.levels > 0, cube.resolution, MATCH)
+        distance = jnp.where(rows.pending, jnp.max(jnp.abs(rows.x - u) / tolerance, 1), jnp.inf)
+        return jnp.argmin(distance), jnp.min(distance) <= 1
+
+    return buckets.switch(buckets.ladder(0, state.capacity), extent(history.status), nearest)
+
+
+def _record(state: State, row: Array, x: Array, y: Array, invalid: Array, fault: Array) -> State:
+    """Stores a result unless it is `invalid`. The best is kept even where there is no room."""
+    better = (invalid == 0) & jnp.isfinite(y) & (y < state.best_y)
+    row = jnp.where(invalid == 0, row, state.capacity)
+    return _update(
+        state,
+        jnp.where(invalid == 0, fault, invalid),
+        history=state.history.write(row, state.codec.encode(x), y),
+        best_x=jnp.where(better, x, state.best_x),
+        best_y=jnp.where(better, y, state.best_y),
+    )
+
+
+def _on_bucket(state: State, sizes: tuple[int, ...], function: Any, *args: Any) -> Any:
+    def work(size: int) -> Any:
+        rows = state.history.resize(size)
+        return function(state.method, state.memory, rows, state.codec.cube(), *args)
+
+    return buckets.switch(sizes, extent(state.history.status), work)
+
+
+@jax.jit(static_argnames=("capacity", "method", "evict", "noisy"))
+def init(
+    codec: Codec, key: Array, capacity: int, method: Method, evict: bool, noisy: bool
+) -> State:
+    dtype, cube = codec.low.dtype, codec.cube()
+    return State(
+        History.empty(capacity, cube.dim, dtype),
+        method.init(cube, key, capacity),
+        codec,
+        best_x=jnp.full(cube.dim, jnp.nan, dtype),
+        best_y=jnp.full((), jnp.inf, dtype),
+        row=jnp.int32(-1),
+        error=codec.bounds_fault(dtype),
+        method=method,
+        evict=evict,
+        noisy=noisy,
+    )
+
+
+@jax.jit(static_argnames="sizes")
+def step(state: State, key: Array, sizes: tuple[int, ...]) -> tuple[State, Any]:
+    memory, u, exhausted = _on_bucket(state, sizes, search.suggest, key, state.noisy)
+    row, fault = _free_row(state)
+    fault = jnp.where(exhausted, Fault.EXHAUSTED, fault)
+    state = _update(state, fault, history=state.history.write(row, u), memory=memory, row=row)
+    return state, state.codec.layout.unflatten(state.codec.decode(u))
+
+
+@jax.jit
+def observe(state: State, arrays: list[Array], y: Array, row: Array | None) -> State:
+    x = state.codec.layout.flatten(arrays, state.dtype, jnp)
+    pending, matched = _pending_row(state, state.codec.encode(x), row)
+    free, fault = _free_row(state)
+    invalid = state.codec.point_fault(x, jnp.where(matched, MATCH, 0).astype(x.dtype))
+    if row is not None:
+        invalid = jnp.where(matched, invalid, Fault.NOT_PENDING)
+    row, fault = jnp.where(matched, pending, free), jnp.where(matched, 0, fault)
+    return _record(state, row, x, y.astype(state.dtype), invalid, fault)
+
+
+@jax.jit
+def add(state: State, arrays: list[Array], ys: Array) -> State:
+    def append(state: State, result: tuple[Array, Array]) -> tuple[State, None]:
+        row, fault = _free_row(state)
+        return _record(state, row, *result, state.codec.point_fault(result[0]), fault), None
+
+    xs = state.codec.layout.flatten(arrays, state.dtype, jnp)
+    return lax.scan(append, state, (xs, ys.astype(state.dtype)))[0]
+
+
+@jax.jit
+def cancel(state: State, arrays: list[Array] | None, row: Array | None) -> State:
+    codec = state.codec
+    u = None if arrays is None else codec.encode(codec.layout.flatten(arrays, state.dtype, jnp))
+    row, matched = _pending_row(state, u, row)
+    status = state.history.status.at[jnp.where(matched, row, state.capacity)].set(
+        EMPTY, mode="drop"
+    )
+    history = dataclasses.replace(state.history, status=status)
+    return _update(state, jnp.where(matched, 0, Fault.NOT_PENDING), history=history)
+
+
+@jax.jit(static_argnames="sizes")
+def predict(state: State, arrays: list[Array], sizes: tuple[int, ...]) -> tuple[Array, Array]:
+    u = state.codec.encode(state.codec.layout.flatten(arrays, state.dtype, jnp))
+    mean, std = _on_bucket(state, sizes, search.predict, u.reshape(-1, u.shape[-1]))
+    known = jnp.isfinite(state.best_y)
+    return tuple(jnp.where(known, v, jnp.nan).reshape(u.shape[:-1]) for v in (mean, std))  # type: ignore[return-value]
+
+
+@jax.jit(static_argnames="sizes")
+def recommend(state: State, key: Array, sizes: tuple[int, ...]) -> Any:
+    x = state.codec.decode(_on_bucket(state, sizes, search.recommend, key))
+    return state.codec.layout.unflatten(jnp.where(jnp.isfinite(state.best_y), x, jnp.nan))

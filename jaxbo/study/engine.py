@@ -1,0 +1,135 @@
+"""Runs a method on a ledger. Exact values stay on the host; only the unit cube reaches JAX."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbo import search
+from jaxbo.buckets import bucket
+from jaxbo.cube import Cube
+from jaxbo.errors import Fault, exception
+from jaxbo.history import History
+from jaxbo.protocols import Method
+from jaxbo.study.ledger import Ledger
+from jaxbo.study.values import stable_repr
+
+
+def _key(seed: Array, number: Array) -> Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), number)
+
+
+@jax.jit(static_argnames=("method", "budget"))
+def _init(method: Method, cube: Cube, seed: Array, budget: int | None) -> Any:
+    return method.init(cube, jax.random.wrap_key_data(seed, impl="threefry2x32"), budget)
+
+
+@jax.jit(static_argnames=("method", "noisy"))
+def _suggest(
+    method: Method,
+    memory: Any,
+    history: History,
+    cube: Cube,
+    seed: Array,
+    number: Array,
+    noisy: bool,
+) -> tuple[Any, Array, Array]:
+    return search.suggest(method, memory, history, cube, _key(seed, number), noisy)
+
+
+class Engine:
+    """Call it while holding the ledger."""
+
+    def __init__(
+        self, ledger: Ledger, method: Method, seed: int, noisy: bool, budget: int | None
+    ) -> None:
+        self._ledger, self._method, self._noisy = ledger, method, noisy
+        self._seed = np.random.SeedSequence(seed).generate_state(2)
+        self._dtype = jnp.result_type(float)
+        self._cube = ledger.values.codec.cube(self._dtype)
+        self._first = jax.device_get(_init(method, self._cube, self._seed, budget))
+        pairs, self._tree = jax.tree.flatten_with_path(self._first)
+        fields = [(jax.tree_util.keystr(p), v.dtype.newbyteorder("<"), v.shape) for p, v in pairs]
+        self._packed = np.dtype(fields)
+        identity = stable_repr((method, fields, ledger.settings))
+        self._signature = {"signature": hashlib.sha256(identity.encode()).hexdigest()}
+
+    def _memory(self) -> Any:
+        """The stored memory if this method wrote it for this space. The trials can rebuild any."""
+        record = self._ledger.memory
+        if record is None or record.body != self._signature or not record.data:
+            return self._first
+        packed = np.frombuffer(record.data, self._packed).reshape(())
+        return self._tree.unflatten([packed[name].copy() for name in self._packed.names or ()])
+
+    def remember(self, memory: Any) -> None:
+        leaves = zip(jax.tree.leaves(memory), self._packed.names or (), strict=True)
+        data = b"".join(
+            np.asarray(leaf, self._packed[name].base).tobytes() for leaf, name in leaves
+        )
+        self._ledger.store.put("memory", 0, self._signature, data)
+
+    def _history(self) -> tuple[History, float, float]:
+        """One bucket of rows with outcomes of order 1, and the shift and scale that undo that."""
+        rows = self._ledger.history.resize(bucket(len(self._ledger.trials)))
+        half = rows.y / 2  # Differences of halves cannot overflow.
+        low = half[rows.complete].min() if rows.complete.any() else 0.0
+        excess = np.where(rows.complete[:, None], half - low, 0)
+        ranked = np.sort(excess[excess > 0])
+        scale = ranked[(len(ranked) - 1) // 2] if len(ranked) else 0.5
+        with np.errstate(over="ignore"):
+            y = np.minimum(excess / scale, 1e30).astype(self._dtype)
+        history = History(rows.x.astype(self._dtype), y, rows.status.copy(), rows.arrival.copy())
+        return history, 2 * low, 2 * scale
+
+    def _model(self) -> tuple[Method, Any, History, Cube]:
+        return self._method, self._memory(), self._history()[0], self._cube
+
+    def _number(self) -> np.uint32:
+        return np.uint32(len(self._ledger.trials))
+
+    def suggest(self, fixed: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
+        """The next point, equal to `fixed` where that is not NaN, and the memory to keep."""
+        method, memory, history, cube = self._model()
+        values = self._ledger.values
+        if fixed is not None:
+            free = np.isnan(fixed)
+            if not free.any():
+                return fixed, memory
+            at = values.codec.encode(np.where(free, values.codec.low, fixed)).astype(self._dtype)
+            cube = dataclasses.replace(
+                cube, low=np.where(free, cube.low, at), high=np.where(free, cube.high, at)
+            )
+        memory, u, exhausted = _suggest(
+            method, memory, history, cube, self._seed, self._number(), self._noisy
+        )
+        if np.asarray(exhausted):
+            raise exception(Fault.EXHAUSTED)
+        x = values.decode(np.asarray(u))
+        return x if fixed is None else np.where(free, x, fixed), memory
+
+    def _unit(self, xs: np.ndarray) -> np.ndarray:
+        """Padded to a bucket, so that each new number of points is not a new compilation."""
+        u = self._ledger.values.codec.encode(xs).astype(self._dtype)
+        return np.pad(u, ((0, bucket(len(u)) - len(u)), (0, 0)))
+
+    def predict(self, xs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mean and standard deviation at points (m, d), in the objective's units and direction."""
+        _, shift, scale = self._history()
+        mean, std = np.array(search.predict(*self._model(), self._unit(xs)), np.float64)[
+            :, : len(xs)
+        ]
+        return self._ledger.sign * (shift + scale * mean), scale * std
+
+    def acquisition(self, xs: np.ndarray) -> np.ndarray:
+        """The scores (m,) that the next suggestion would give to points (m, d)."""
+        key = _key(self._seed, self._number())
+        return np.asarray(search.acquisition(*self._model(), key, self._unit(xs)))[: len(xs)]
+
+    def recommend(self) -> np.ndarray:
+        u = search.recommend(*self._model(), _key(self._seed, self._number()))
+        return self._ledger.values.decode(np.asarray(u))

@@ -1,0 +1,165 @@
+"""A study's records as Python objects, kept in step with its store."""
+
+import contextlib
+import dataclasses
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxbo.buckets import bucket
+from jaxbo.history import COMPLETE, EMPTY, FAILED, PENDING, History
+from jaxbo.study import owners, settings
+from jaxbo.study.storage import Record, Store
+from jaxbo.study.trial import Trial
+from jaxbo.study.values import Values
+
+RETRIES = 2  # of a point whose process died
+_STATUS = {"pending": PENDING, "complete": COMPLETE, "failed": FAILED}
+_COLUMNS = np.dtype("<f8")
+
+
+class Ledger:
+    """Changes go to the store first, and are seen here only once committed and read back.
+
+    So a write that fails or is interrupted leaves the two in agreement, and this process's changes
+    arrive by the same path as any other's.
+    """
+
+    def __init__(
+        self, values: Values, direction: str, path: str | os.PathLike[str] | None, widen: bool
+    ) -> None:
+        self.sign = 1 if direction == "minimize" else -1
+        self.direction, self._lock = direction, threading.RLock()
+        if path is not None:
+            settings.require_distinct(settings.describe(values, direction))
+        self.store = Store(path)
+        self.open(values, widen)
+
+    def open(self, values: Values, widen: bool) -> None:
+        """Reads every record in terms of `values`, which must match the stored space or widen it."""
+        given = settings.describe(values, self.direction)
+
+        def needs_writing() -> bool:
+            records = self.store.since(0)
+            stored = next((record.body for record in records if record.kind == "study"), None)
+            numbers = sorted(record.key for record in records if record.kind == "trial")
+            if (records and stored is None) or numbers != list(range(len(numbers))):
+                raise self.store.error("is damaged (records are missing)")
+            if stored is not None:
+                settings.require_compatible(stored, given, widen)
+            return stored != given
+
+        with self._lock:
+            if self.store.path:
+                settings.require_distinct(given)
+            if needs_writing():
+                with self.store.transaction():
+                    if needs_writing():
+                        self.store.put("study", 0, given)
+            self.values, self.settings, self._version = values, given, 0
+            self.trials: dict[int, Trial] = {}
+            self.pending: set[int] = set()
+            self.queue: dict[int, Record] = {}  # points still to try
+            self.enqueued: dict[int, Record] = {}  # every point ever queued
+            self.memory: Record | None = None
+            self.results = 0
+            # Row i is trial i. Inputs are in the unit cube; outcomes are exact, and minimised.
+            self.history = History.empty(bucket(0), len(values.codec.low), np.float64, np)
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        for record in self.store.since(self._version):
+            if record.kind == "trial":
+                self._take(Trial(record.key, columns(record), self.values, **record.body))
+            elif record.kind == "queue":
+                self.enqueued[record.key] = record
+                self.queue[record.key] = record
+                if record.body["taken"]:
+                    del self.queue[record.key]
+            elif record.kind == "memory":
+                self.memory = record
+            else:
+                settings.require_compatible(record.body, self.settings, widen=False)
+            self._version = record.version
+
+    def _take(self, trial: Trial) -> None:
+        row = trial.number
+        if row >= self.history.capacity:
+            self.history = self.history.resize(bucket(2 * row))
+        if row not in self.trials:
+            self.history.x[row] = self.values.codec.encode(trial.x)
+        self.history.y[row] = self.sign * (trial.value or 0.0)
+        self.history.status[row] = _STATUS.get(trial.state, EMPTY)
+        self.history.arrival[row] = trial.arrival
+        self.results = max(self.results, trial.arrival)
+        (self.pending.add if trial.state == "pending" else self.pending.discard)(row)
+        self.trials[row] = trial
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Up to date, and closed to other threads."""
+        with self._lock:
+            self.store.abort()
+            self._catch_up()
+            yield
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Up to date, and closed to other threads and processes. All or nothing is written."""
+        with self._lock, self.store.transaction():
+            self._catch_up()
+            yield
+
+    def put(self, trial: Trial, **changes: Any) -> Trial:
+        """Writes a trial with `changes`, and returns it."""
+        trial = dataclasses.replace(trial, **changes) if changes else trial
+        self.store.put("trial", trial.number, trial.body(), trial.x.astype(_COLUMNS).tobytes())
+        return trial
+
+    def put_result(
+        self, trial: Trial, value: float, error: str | None = None, ahead: int = 0
+    ) -> Trial:
+        """Writes a trial's result, after `ahead` others in this transaction."""
+        changes: dict[str, Any] = {"state": "complete", "value": value}
+        if not np.isfinite(value):
+            changes = {"state": "failed", "error": error or f"the result was {value}"}
+        return self.put(trial, arrival=self.results + ahead + 1, finished=time.time(), **changes)
+
+    def put_queued(self, x: np.ndarray, notes: dict[str, Any], deaths: int | None = None) -> None:
+        """Queues a point, NaN where the method is to choose. `deaths` marks a retry."""
+        body = {"taken": False, "retry": deaths is not None, "deaths": deaths or 0, "notes": notes}
+        self.store.put("queue", len(self.enqueued), body, x.astype(_COLUMNS).tobytes())
+
+    def next_queued(self) -> Record | None:
+        """Retries come first."""
+        return min(self.queue.values(), key=lambda r: (not r.body["retry"], r.key), default=None)
+
+    def abandon(self, number: int, cause: str, died: bool) -> None:
+        """Gives up on a trial that is still pending, and queues its point to be tried again."""
+        with self.writing():
+            if (trial := self.trials[number]).state != "pending":
+                return
+            deaths = trial.deaths + died
+            if deaths > RETRIES:  # The point itself is the likely cause, so the model should know.
+                self.put_result(trial, np.nan, f"{cause}, {deaths} times at this point")
+            else:
+                self.put(trial, state="abandoned", error=cause, finished=time.time())
+                self.put_queued(trial.x, trial.notes, deaths)
+
+    def reap(self) -> None:
+        """Abandons the trials of `optimize` calls that have died."""
+        if (path := self.store.path) is not None:
+            with self.reading():
+                running = [self.trials[number] for number in sorted(self.pending)]
+            for trial in running:
+                if trial.owner and not owners.alive(path, trial.owner):
+                    self.abandon(trial.number, "its process died", died=True)
+
+
+def columns(record: Record) -> np.ndarray:
+    """The read-only point in a trial's or a queue's record."""
+    return np.frombuffer(record.data, _COLUMNS)

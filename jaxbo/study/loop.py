@@ -1,0 +1,137 @@
+"""The loop behind `Study.optimize`."""
+
+import contextlib
+import dataclasses
+import inspect
+import itertools
+import logging
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxbo.errors import SpaceExhausted, require_count
+from jaxbo.study import owners
+from jaxbo.study.storage import StorageError
+from jaxbo.study.trial import Trial
+
+if TYPE_CHECKING:
+    from jaxbo.study.study import Study
+
+_log = logging.getLogger("jaxbo")
+_HOPELESS = 10  # exceptions before any success
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    n_trials: int | None
+    total_trials: int | None
+    timeout: float | None
+    patience: int | None
+
+    def __post_init__(self) -> None:
+        require_count(0, n_trials=self.n_trials or 0, total_trials=self.total_trials or 0)
+        require_count(1, patience=1 if self.patience is None else self.patience)
+        if self.timeout is not None and not self.timeout >= 0:
+            raise ValueError(f"timeout must be a number of seconds, got {self.timeout!r}")
+
+
+def _wants_trial(f: Callable[..., Any]) -> bool:
+    try:
+        return "trial" in list(inspect.signature(f).parameters)[1:]
+    except ValueError:  # Some built-in functions have no signature.
+        return False
+
+
+def _best(study: "Study") -> Trial | None:
+    with study._ledger.reading():
+        return study.best if study._ledger.history.complete.any() else None
+
+
+def _stale(study: "Study", patience: int | None) -> bool:
+    best = None if patience is None else _best(study)
+    return best is not None and study._ledger.results - best.arrival >= (patience or 0)
+
+
+def _evaluate(
+    study: "Study", f: Callable[[Trial], Any], trial: Trial
+) -> tuple[Trial, Exception | None]:
+    """The finished trial, and what the objective raised."""
+    returned = []
+    try:
+        try:
+            returned.append(f(trial))
+        except Exception as error:
+            _log.warning("Trial %d failed: %r", trial.number, error)
+            return study.fail(trial, error), error
+        trial = study.tell(trial, returned[0])
+    except StorageError as error:
+        error.add_note(f"Trial {trial.number} is not stored. The objective returned {returned}.")
+        raise
+    except BaseException as error:
+        if returned and isinstance(error, KeyboardInterrupt):
+            with contextlib.suppress(ValueError):  # The result may have been stored in time.
+                study.tell(trial, returned[0])
+        study._ledger.abandon(trial.number, repr(error), died=False)
+        raise
+    if trial.state == "failed":
+        _log.warning("Trial %d failed: %s", trial.number, trial.error)
+    return trial, None
+
+
+def optimize(
+    study: "Study",
+    f: Callable[..., Any],
+    limits: Limits,
+    callbacks: Sequence[Callable[["Study", Trial], Any]],
+    progress: bool,
+) -> None:
+    if not callable(f):
+        raise TypeError(f"the objective must be callable, got {f!r}")
+    if not callbacks and all(limit is None for limit in vars(limits).values()):
+        raise TypeError("optimize needs n_trials, total_trials, timeout, patience or a callback")
+    ledger, wants_trial = study._ledger, _wants_trial(f)
+    deadline = time.monotonic() + (math.inf if limits.timeout is None else limits.timeout)
+    worked, errors, bar = False, [], None
+
+    def objective(trial: Trial) -> Any:
+        return f(trial.params, trial=trial) if wants_trial else f(trial.params)
+
+    with contextlib.ExitStack() as stack:
+        with ledger.writing():
+            owner = ledger.store.path and owners.claim(ledger.store.path, stack)
+            done = int(np.sum(ledger.history.finished)) if limits.n_trials is None else 0
+        if progress:
+            from tqdm import tqdm
+
+            total = limits.total_trials if limits.n_trials is None else limits.n_trials
+            bar = stack.enter_context(tqdm(total=total, initial=done, unit="trial"))
+        for _ in itertools.islice(itertools.count(), limits.n_trials):
+            if time.monotonic() >= deadline or _stale(study, limits.patience):
+                break
+            try:
+                trial = study._ask(owner=owner, total=limits.total_trials)
+            except SpaceExhausted as exhausted:
+                warnings.warn(f"stopping: {exhausted}", stacklevel=3)
+                break
+            if trial is None:
+                break
+            trial, error = _evaluate(study, objective, trial)
+            worked |= trial.state == "complete"
+            errors = [] if worked else [*errors, error] if error else errors
+            if bar is not None:
+                if best := _best(study):
+                    bar.set_postfix_str(f"best {best.value:.6g}", refresh=False)
+                bar.update()
+            answers = [callback(study, trial) for callback in callbacks]
+            if len(errors) >= _HOPELESS or any(a is True or a is np.True_ for a in answers):
+                break
+    if len(errors) >= _HOPELESS or (errors and _best(study) is None):
+        errors[-1].add_note(
+            f"The objective raised in {len(errors)} trials and never worked. If the points were not "
+            "to blame, study.cancel(trial) makes the search forget each failure."
+        )
+        raise errors[-1]

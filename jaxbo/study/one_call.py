@@ -1,0 +1,89 @@
+"""Level 2 of the API: a whole search in one call."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxbo.errors import require_count
+from jaxbo.protocols import Method
+from jaxbo.space import Box, Float, Int
+from jaxbo.study.study import Study
+from jaxbo.study.values import Values
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What `minimize` and `maximize` found."""
+
+    x: Any  # the best point evaluated
+    fun: float  # its value
+    xs: Any = dataclasses.field(repr=False)
+    """Every point in order: an array if the space is one Box, Float or Int, else a list."""
+    ys: np.ndarray = dataclasses.field(repr=False)  # their values, NaN for a failed trial
+    study: Study = dataclasses.field(repr=False, compare=False)  # to go on, plot or `recommend`
+
+
+def _result(study: Study) -> Result:
+    trials = [trial for trial in study.trials if trial.state in ("complete", "failed")]
+    xs, ys = [trial.params for trial in trials], np.array([trial.value for trial in trials], float)
+    stacked = np.array(xs) if isinstance(study.space, Box | Float | Int) else xs
+    return Result(study.best.params, float(study.best.value or 0.0), stacked, ys, study)
+
+
+def _starting_points(values: Values, x0: Any) -> list[Any]:
+    """`x0` as a list of checked points: it is one point, or a sequence of them."""
+    try:
+        values.point(x0)
+    except (TypeError, ValueError):
+        one = values.layout.slots[0].shape
+        flat = isinstance(values.space, Box) and np.ndim(x0) <= len(one)
+        if flat or isinstance(x0, dict | str) or not hasattr(x0, "__len__"):
+            raise
+    else:
+        return [x0]
+    return [values.params(values.point(point)) for point in x0]
+
+
+def _optimizer(direction: Any) -> Callable[..., Result]:
+    def optimize(
+        f: Callable[..., Any],
+        space: Any,
+        budget: int = 200,
+        *,
+        seed: int = 0,
+        method: Method | None = None,
+        progress: bool = True,
+        x0: Any = None,
+        path: str | os.PathLike[str] | None = None,
+        noisy: bool = False,
+    ) -> Result:
+        """Searches `space` with `budget` evaluations of `f`, which gets NumPy or Python values.
+
+        `x0` is a point or a list of points to try first. With `path`, the same call resumes an
+        interrupted search. On Ctrl-C, the `KeyboardInterrupt` carries the search as `.study`.
+        """
+        require_count(1, budget=budget)
+        starts = [] if x0 is None else _starting_points(Values(space), x0)
+        if len(starts) > budget:
+            raise ValueError(f"x0 has {len(starts)} points, more than the budget of {budget}")
+        study = Study(
+            space, direction, seed=seed, method=method, path=path, noisy=noisy, budget=budget
+        )
+        for point in starts:
+            study.enqueue(point)
+        try:
+            study.optimize(f, total_trials=budget, progress=progress)
+            return _result(study)
+        except BaseException as error:
+            error.study = study  # type: ignore[attr-defined]
+            raise
+
+    optimize.__name__ = optimize.__qualname__ = direction
+    return optimize
+
+
+minimize = _optimizer("minimize")
+maximize = _optimizer("maximize")

@@ -1,0 +1,48 @@
+"""Tells whether the `optimize` call that took a trial is still alive.
+
+Each call locks an empty file beside the study, and the operating system frees the lock when the
+process dies. Unlike a process ID or a heartbeat, that holds across containers and long trials.
+SQLite takes the lock, because it does so alike on every platform and between threads.
+"""
+
+import contextlib
+import glob
+import sqlite3
+import uuid
+from pathlib import Path
+
+
+def _file(study: Path, name: str) -> Path:
+    return study.with_name(f"{study.name}-worker-{name}")
+
+
+def _lock(file: Path, mode: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{file.as_uri()}?mode={mode}", timeout=0, uri=True)
+    try:
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def alive(study: Path, name: str) -> bool:
+    """Whether owner `name` holds its lock. Removes the file of one that does not."""
+    file = _file(study, name)
+    try:
+        _lock(file, "rw").close()
+    except sqlite3.OperationalError:
+        return file.exists()
+    file.unlink(missing_ok=True)
+    return False
+
+
+def claim(study: Path, until: contextlib.ExitStack) -> str:
+    """Becomes a new owner until the stack closes. Call it inside a transaction on the study."""
+    for stale in glob.glob(glob.escape(str(_file(study, ""))) + "[0-9a-f]" * 32):
+        alive(study, stale[-32:])
+    name = uuid.uuid4().hex
+    until.callback(_file(study, name).unlink, missing_ok=True)
+    until.callback(_lock(_file(study, name), "rwc").close)
+    return name

@@ -1,0 +1,63 @@
+"""Surrogates: a model of the objective, and the schedule on which it is refitted."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbo import gp
+from jaxbo.cube import Cube
+from jaxbo.errors import require_count
+from jaxbo.history import History
+from jaxbo.kernels import Kernel, Matern52, OneHot
+from jaxbo.priors import MaximumLikelihood, Prior
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class GPMemory:
+    fit: gp.Fit
+    fresh_at: Array  # the number of results at the last fresh fit; 0 before the first
+    fitted_at: Array  # the number of results at the last fit of either kind
+    fallbacks: Array  # posteriors that needed extra jitter
+
+
+@dataclasses.dataclass(frozen=True)
+class GP:
+    """A Gaussian process with a point estimate of its hyperparameters.
+
+    After every `refit_every` results they are fitted afresh, by `fit_steps` steps from the prior's
+    start. After each result in between, the last fit goes on for `warm_steps` steps. Warm steps
+    alone would let the lengthscales settle on what the first few results suggested.
+    """
+
+    kernel: Kernel = Matern52()
+    prior: Prior = MaximumLikelihood()
+    refit_every: int = 8
+    fit_steps: int = 15
+    warm_steps: int = 1
+
+    def __post_init__(self) -> None:
+        require_count(1, refit_every=self.refit_every)
+        require_count(0, fit_steps=self.fit_steps, warm_steps=self.warm_steps)
+
+    def init(self, cube: Cube) -> GPMemory:
+        zero = jnp.zeros((), jnp.int32)
+        return GPMemory(gp.start_fit(self.prior, cube.dim, cube.dtype), zero, zero, zero)
+
+    def fit(
+        self, memory: GPMemory, history: History, y: Array, cube: Cube
+    ) -> tuple[GPMemory, gp.Posterior]:
+        kernel = OneHot(self.kernel, cube.choices) if cube.choices else self.kernel
+        results, known = history.results, history.finished
+        fresh = (memory.fresh_at == 0) | (results - memory.fresh_at >= self.refit_every)
+        steps = jnp.where(fresh, self.fit_steps, self.warm_steps * (results > memory.fitted_at))
+        fit = jax.tree.map(lambda a, b: jnp.where(fresh, a, b), self.init(cube).fit, memory.fit)
+        fit = gp.continue_fit(fit, history.x, y, known, steps, kernel, self.prior)
+        posterior = gp.posterior(
+            fit.params, history.x, y, known, pending=history.pending, kernel=kernel
+        )
+        fallbacks = memory.fallbacks + (posterior.retries > 0).astype(jnp.int32)
+        fresh_at = jnp.where(fresh, results, memory.fresh_at)
+        return GPMemory(fit, fresh_at, results, fallbacks), posterior
