@@ -1,10 +1,12 @@
-"""The optimisers under test, behind one interface: `load(xs, ys)`, `ask()`, `tell(y)`.
+"""The optimisers under test, behind one interface: `ask()` and `tell(y)`. All minimise.
 
-All minimise over the unit cube. Each imports its library when it is built, so that this file loads
-in jaxbo's environment and in the peers' alike.
+Tuners search a dict of parameters after `start(space, seed)`, the others the unit cube after
+`load(xs, ys)`. Each imports its library when it is built, so that this file loads in jaxbo's
+environment and in the peers' alike.
 """
 
 import time
+import warnings
 from importlib.metadata import version
 
 import numpy as np
@@ -120,44 +122,170 @@ class BoTorch(Contender):
         self.gains = self.torch.cat([self.gains, self.tensor([[-y]])])
 
 
-class Optuna(Contender):
+def portable(space):
+    """A dict of jaxbo's parameters as {name: (kind, fields)}, which needs no jaxbo to read."""
+    return {name: (type(p).__name__, vars(p)) for name, p in space.items()}
+
+
+def native(space, jaxbo):
+    """Undo `portable`."""
+    return {name: getattr(jaxbo, kind)(**fields) for name, (kind, fields) in space.items()}
+
+
+class CoreTuner(Jaxbo):
+    """Eager `step` and `observe`. Choices go in and come out as indices."""
+
+    def __init__(self, method=None):
+        super().__init__(capacity=128)
+        self.method = method
+
+    def start(self, space, seed, results):
+        jax, jaxbo = self.jax, self.jaxbo
+        first, *rest = jax.random.split(jax.random.key(seed), 64)
+        self.keys = iter(rest)
+        state = jaxbo.init(native(space, jaxbo), first, self.capacity, method=self.method)
+        xs = {name: np.array([params[name] for params, _ in results]) for name in space}
+        self.state = jax.block_until_ready(jaxbo.add(state, xs, np.array([y for _, y in results])))
+
+    def ask(self):
+        self.state, self.x = self.step(self.state, next(self.keys))
+        return self.jax.block_until_ready(self.x)
+
+
+class JaxboTuner(Contender):
+    """A `Study`, with the default method unless given another."""
+
+    packages = Jaxbo.packages
+
+    def __init__(self, method=None, path=None):
+        import jaxbo
+
+        self.jaxbo, self.options = jaxbo, {"method": method, "path": path}
+
+    def start(self, space, seed, results=()):
+        self.study = self.jaxbo.Study(native(space, self.jaxbo), seed=seed, **self.options)
+        self.study.add_many(list(results))
+
+    def ask(self):
+        self.trial = self.study.ask()
+        return self.trial.params
+
+    def tell(self, y):
+        self.study.tell(self.trial, y)
+
+
+class OptunaTuner(Contender):
     """One of Optuna's samplers with its defaults and in-memory storage."""
 
     # Describing it fails without greenlet, where GPSampler would quietly take a slower path.
     packages = ("optuna", "torch", "greenlet")
 
-    def __init__(self, sampler="GPSampler", seed=0):
+    def __init__(self, sampler="GPSampler"):
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self.optuna, self.sampler = optuna, getattr(optuna.samplers, sampler)(seed=seed)
+        self.optuna, self.sampler = optuna, getattr(optuna.samplers, sampler)
 
-    def load(self, xs, ys):
-        optuna = self.optuna
-        unit = optuna.distributions.FloatDistribution(0.0, 1.0)
-        self.space = {f"x{i}": unit for i in range(xs.shape[1])}
-        self.study = optuna.create_study(sampler=self.sampler)
+    def distribution(self, kind, fields):
+        if kind == "Choice":
+            return self.optuna.distributions.CategoricalDistribution(fields["options"])
+        return getattr(self.optuna.distributions, f"{kind}Distribution")(**fields)
+
+    def start(self, space, seed, results=()):
+        self.space = {name: self.distribution(*p) for name, p in space.items()}
+        self.study = self.optuna.create_study(sampler=self.sampler(seed=seed))
         self.study.add_trials(
-            optuna.trial.create_trial(
-                params=dict(zip(self.space, x.tolist(), strict=True)),
-                distributions=self.space,
-                value=float(y),
-            )
-            for x, y in zip(xs, ys, strict=True)
+            self.optuna.trial.create_trial(params=params, distributions=self.space, value=float(y))
+            for params, y in results
         )
 
     def ask(self):
-        self.trial = self.study.ask()
-        return np.array([self.trial.suggest_float(name, 0.0, 1.0) for name in self.space])
+        self.trial = self.study.ask(self.space)
+        return self.trial.params
 
     def tell(self, y):
         self.study.tell(self.trial, y)
+
+
+class Optuna(OptunaTuner):
+    """The same over the unit cube."""
+
+    def __init__(self, sampler="GPSampler", seed=0):
+        super().__init__(sampler)
+        self.seed = seed
+
+    def load(self, xs, ys):
+        space = {f"x{i}": ("Float", {"low": 0.0, "high": 1.0}) for i in range(xs.shape[1])}
+        points = (dict(zip(space, x.tolist(), strict=True)) for x in xs)
+        self.start(space, self.seed, zip(points, ys, strict=True))
+
+    def ask(self):
+        params = super().ask()
+        return np.array([params[name] for name in self.space])
+
+
+class BayesOptTuner(Contender):
+    """bayesian-optimization with its defaults, and its own types for integers and choices.
+
+    It has no log scale, so it is given the base-10 logarithm of such a parameter. In a mixed
+    space it maximises its acquisition by SciPy's differential evolution, one point to a call.
+    `batched` has that score a generation to a call, and so update its population once a generation.
+    """
+
+    packages = ("bayesian-optimization", "scikit-learn")
+    RANDOM_POINTS = 5  # As in its `maximize`.
+
+    def __init__(self, batched=False):
+        from bayes_opt import BayesianOptimization, acquisition
+
+        solver = acquisition.DifferentialEvolutionSolver
+
+        def by_generation(func, **options):
+            return solver(lambda xs: func(xs.T), vectorized=True, updating="deferred", **options)
+
+        if batched:
+            acquisition.DifferentialEvolutionSolver = by_generation
+        warnings.filterwarnings("ignore", "Non-float parameters are experimental")
+        self.build = BayesianOptimization
+
+    @staticmethod
+    def bounds(kind, fields):
+        if kind == "Choice":  # By name, since it would take two numbers for a range.
+            return [str(i) for i in range(len(fields["options"]))]
+        ends = fields["low"], fields["high"]
+        return tuple(np.log10(ends)) if fields["log"] else (*ends, int if kind == "Int" else float)
+
+    @staticmethod
+    def value(x, kind, fields):
+        if kind == "Choice":
+            return fields["options"][int(x)]
+        x = float(np.clip(10**x if fields["log"] else x, fields["low"], fields["high"]))
+        return round(x) if kind == "Int" else x
+
+    def start(self, space, seed):
+        self.space, bounds = space, {name: self.bounds(*p) for name, p in space.items()}
+        self.optimiser = self.build(None, bounds, random_state=seed, verbose=0)
+        self.first = self.optimiser.random_sample(self.RANDOM_POINTS)
+
+    def ask(self):
+        self.x = self.first.pop(0) if self.first else self.optimiser.suggest()
+        return {name: self.value(self.x[name], *p) for name, p in self.space.items()}
+
+    def tell(self, y):
+        # It refuses a point that it holds. As in its `maximize`, the repeat still costs a trial.
+        if self.optimiser.space.params_to_array(self.x) not in self.optimiser.space:
+            self.optimiser.register(self.x, -y)
 
 
 def timed(f, *args):
     """`f(*args)` and the seconds it took."""
     start = time.perf_counter()
     return f(*args), time.perf_counter() - start
+
+
+def local(contender):
+    """The `call` that `play` needs, for a contender in this process."""
+    return lambda name, *args: timed(getattr(contender, name), *args)
 
 
 def play(call, f):
