@@ -34,13 +34,13 @@ class Ledger:
     ) -> None:
         self.sign = 1 if direction == "minimize" else -1
         self.direction, self._lock = direction, threading.RLock()
-        if path is not None:
+        if path is not None:  # A refused space must not leave a file behind.
             settings.require_distinct(settings.describe(values, direction))
         self.store = Store(path)
         self.open(values, widen)
 
     def open(self, values: Values, widen: bool) -> None:
-        """Reads every record in terms of `values`, which must match the stored space or widen it."""
+        """Reads every record in terms of `values`, which must match or widen the stored space."""
         given = settings.describe(values, self.direction)
 
         def needs_writing() -> bool:
@@ -54,37 +54,59 @@ class Ledger:
             return stored != given
 
         with self._lock:
+            self.store.abort()
             if self.store.path:
                 settings.require_distinct(given)
+            self._offered = values, given
             if needs_writing():
                 with self.store.transaction():
                     if needs_writing():
                         self.store.put("study", 0, given)
-            self.values, self.settings, self._version = values, given, 0
+            self._adopt()
+
+    def _adopt(self) -> None:
+        """Switches to the space last offered to `open`."""
+        self._unsure = True
+        self.values, self.settings = self._offered
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        """Reads the new records, or all of them if what is held here may not match the store."""
+        if self._unsure:
             self.trials: dict[int, Trial] = {}
             self.pending: set[int] = set()
             self.queue: dict[int, Record] = {}  # points still to try
-            self.enqueued: dict[int, Record] = {}  # every point ever queued
+            self._queued = 0
+            self._ever_queued: set[bytes] = set()
             self.memory: Record | None = None
-            self.results = 0
+            self.results = self._version = 0
             # Row i is trial i. Inputs are in the unit cube; outcomes are exact, and minimised.
-            self.history = History.empty(bucket(0), len(values.codec.low), np.float64, np)
-            self._catch_up()
+            self.history = History.empty(bucket(0), len(self.values.codec.low), np.float64, np)
+            self._unsure = False
+        self._read()
 
-    def _catch_up(self) -> None:
+    def _read(self) -> None:
         for record in self.store.since(self._version):
             if record.kind == "trial":
-                self._take(Trial(record.key, columns(record), self.values, **record.body))
+                self._take(Trial.load(record.key, columns(record), self.values, record.body))
             elif record.kind == "queue":
-                self.enqueued[record.key] = record
+                self._queued = max(self._queued, record.key + 1)
+                self._ever_queued.add(record.data)
                 self.queue[record.key] = record
                 if record.body["taken"]:
                     del self.queue[record.key]
             elif record.kind == "memory":
                 self.memory = record
-            else:
+            elif record.body != self.settings:
+                if record.body == self._offered[1]:  # `open` was cut short after it wrote.
+                    return self._adopt()
                 settings.require_compatible(record.body, self.settings, widen=False)
             self._version = record.version
+
+    def preview(self) -> None:
+        """Shows what this transaction has written. If it then fails, everything is read afresh."""
+        self._unsure = True
+        self._read()
 
     def _take(self, trial: Trial) -> None:
         row = trial.number
@@ -110,14 +132,16 @@ class Ledger:
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """Up to date, and closed to other threads and processes. All or nothing is written."""
-        with self._lock, self.store.transaction():
-            self._catch_up()
-            yield
+        with self._lock:
+            with self.store.transaction():
+                self._catch_up()
+                yield
+            self._unsure = False
 
     def put(self, trial: Trial, **changes: Any) -> Trial:
         """Writes a trial with `changes`, and returns it."""
         trial = dataclasses.replace(trial, **changes) if changes else trial
-        self.store.put("trial", trial.number, trial.body(), trial.x.astype(_COLUMNS).tobytes())
+        self.store.put("trial", trial.number, trial.body(), _bytes(trial.x))
         return trial
 
     def put_result(
@@ -132,7 +156,12 @@ class Ledger:
     def put_queued(self, x: np.ndarray, notes: dict[str, Any], deaths: int | None = None) -> None:
         """Queues a point, NaN where the method is to choose. `deaths` marks a retry."""
         body = {"taken": False, "retry": deaths is not None, "deaths": deaths or 0, "notes": notes}
-        self.store.put("queue", len(self.enqueued), body, x.astype(_COLUMNS).tobytes())
+        self.store.put("queue", self._queued, body, _bytes(x))
+
+    def knows(self, x: np.ndarray) -> bool:
+        """Whether a point was ever queued, or is that of a trial that the search holds."""
+        same = np.all(self.history.x == self.values.codec.encode(x), axis=1) & self.history.held
+        return _bytes(x) in self._ever_queued or bool(same.any() and not np.isnan(x).any())
 
     def next_queued(self) -> Record | None:
         """Retries come first."""
@@ -150,14 +179,21 @@ class Ledger:
                 self.put(trial, state="abandoned", error=cause, finished=time.time())
                 self.put_queued(trial.x, trial.notes, deaths)
 
+    def running(self) -> list[Trial]:
+        """The pending trials of `optimize` calls."""
+        with self.reading():
+            return [self.trials[n] for n in sorted(self.pending) if self.trials[n].owner]
+
     def reap(self) -> None:
         """Abandons the trials of `optimize` calls that have died."""
         if (path := self.store.path) is not None:
-            with self.reading():
-                running = [self.trials[number] for number in sorted(self.pending)]
-            for trial in running:
-                if trial.owner and not owners.alive(path, trial.owner):
+            for trial in self.running():
+                if not owners.alive(path, str(trial.owner)):
                     self.abandon(trial.number, "its process died", died=True)
+
+
+def _bytes(x: np.ndarray) -> bytes:
+    return x.astype(_COLUMNS).tobytes()
 
 
 def columns(record: Record) -> np.ndarray:

@@ -7,8 +7,9 @@ import itertools
 import logging
 import math
 import time
+import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from jaxbo.errors import SpaceExhausted, require_count
 from jaxbo.study import owners
 from jaxbo.study.storage import StorageError
 from jaxbo.study.trial import Trial
+from jaxbo.study.values import native
 
 if TYPE_CHECKING:
     from jaxbo.study.study import Study
@@ -52,34 +54,63 @@ def _best(study: "Study") -> Trial | None:
 
 
 def _stale(study: "Study", patience: int | None) -> bool:
-    best = None if patience is None else _best(study)
-    return best is not None and study._ledger.results - best.arrival >= (patience or 0)
+    if patience is None:
+        return False
+    best = _best(study)
+    return study._ledger.results - (best.arrival if best else 0) >= patience
+
+
+def _store(study: "Study", trial: Trial, record: Callable[..., Trial], result: Any) -> Trial:
+    """Records a result, unless the trial was told or cancelled while it ran."""
+    try:
+        return record(trial, result)
+    except Exception as error:
+        with contextlib.suppress(ValueError, StorageError):
+            if (latest := study.trials[trial.number]).state != "pending":
+                return latest
+        error.add_note(f"Trial {trial.number} is not stored. The objective gave {result!r}.")
+        raise
 
 
 def _evaluate(
-    study: "Study", f: Callable[[Trial], Any], trial: Trial
+    study: "Study", f: Callable[..., Any], trial: Trial, wants_trial: bool
 ) -> tuple[Trial, Exception | None]:
     """The finished trial, and what the objective raised."""
-    returned = []
+    returned, extra = [], {"trial": trial} if wants_trial else {}
     try:
         try:
-            returned.append(f(trial))
+            returned.append(f(trial.params, **extra))
         except Exception as error:
-            _log.warning("Trial %d failed: %r", trial.number, error)
-            return study.fail(trial, error), error
-        trial = study.tell(trial, returned[0])
-    except StorageError as error:
-        error.add_note(f"Trial {trial.number} is not stored. The objective returned {returned}.")
-        raise
-    except BaseException as error:
-        if returned and isinstance(error, KeyboardInterrupt):
-            with contextlib.suppress(ValueError):  # The result may have been stored in time.
-                study.tell(trial, returned[0])
-        study._ledger.abandon(trial.number, repr(error), died=False)
+            _log.warning("Trial %d failed: %s", trial.number, repr(error))
+            # The objective's locals may fill a GPU that the next trial needs.
+            traceback.clear_frames(error.__traceback__)
+            return _store(study, trial, study.fail, error), error
+        trial = _store(study, trial, study.tell, returned[0])
+    except KeyboardInterrupt:
+        if returned:
+            _store(study, trial, study.tell, returned[0])
         raise
     if trial.state == "failed":
         _log.warning("Trial %d failed: %s", trial.number, trial.error)
     return trial, None
+
+
+@contextlib.contextmanager
+def _owner(study: "Study") -> Iterator[str]:
+    """A name for this call's trials. However the call ends, none of them stays pending."""
+    ledger = study._ledger
+    with contextlib.ExitStack() as stack:
+        with ledger.writing(), ledger.store.explained():
+            name = owners.claim(ledger.store.path, stack)
+        try:
+            yield name
+        except BaseException as error:
+            # If the file refuses, whoever next asks will find the lock free and do this.
+            with contextlib.suppress(StorageError, ValueError):
+                for trial in ledger.running():
+                    if trial.owner == name:
+                        ledger.abandon(trial.number, repr(error), isinstance(error, SystemExit))
+            raise
 
 
 def optimize(
@@ -91,35 +122,33 @@ def optimize(
 ) -> None:
     if not callable(f):
         raise TypeError(f"the objective must be callable, got {f!r}")
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise TypeError(f"callbacks must be a list of functions, got {callbacks!r}")
     if not callbacks and all(limit is None for limit in vars(limits).values()):
         raise TypeError("optimize needs n_trials, total_trials, timeout, patience or a callback")
     ledger, wants_trial = study._ledger, _wants_trial(f)
     deadline = time.monotonic() + (math.inf if limits.timeout is None else limits.timeout)
-    worked, errors, bar = False, [], None
+    errors: list[Exception] = []
+    worked, bar = False, None
 
-    def objective(trial: Trial) -> Any:
-        return f(trial.params, trial=trial) if wants_trial else f(trial.params)
-
-    with contextlib.ExitStack() as stack:
-        with ledger.writing():
-            owner = ledger.store.path and owners.claim(ledger.store.path, stack)
-            done = int(np.sum(ledger.history.finished)) if limits.n_trials is None else 0
+    with _owner(study) as owner, contextlib.ExitStack() as stack:
         if progress:
             from tqdm import tqdm
 
+            done = int(np.sum(ledger.history.finished)) if limits.n_trials is None else 0
             total = limits.total_trials if limits.n_trials is None else limits.n_trials
             bar = stack.enter_context(tqdm(total=total, initial=done, unit="trial"))
         for _ in itertools.islice(itertools.count(), limits.n_trials):
             if time.monotonic() >= deadline or _stale(study, limits.patience):
                 break
             try:
-                trial = study._ask(owner=owner, total=limits.total_trials)
+                trial = study._ask(owner, limits.total_trials)
             except SpaceExhausted as exhausted:
                 warnings.warn(f"stopping: {exhausted}", stacklevel=3)
                 break
             if trial is None:
                 break
-            trial, error = _evaluate(study, objective, trial)
+            trial, error = _evaluate(study, f, trial, wants_trial)
             worked |= trial.state == "complete"
             errors = [] if worked else [*errors, error] if error else errors
             if bar is not None:
@@ -127,11 +156,11 @@ def optimize(
                     bar.set_postfix_str(f"best {best.value:.6g}", refresh=False)
                 bar.update()
             answers = [callback(study, trial) for callback in callbacks]
-            if len(errors) >= _HOPELESS or any(a is True or a is np.True_ for a in answers):
+            if len(errors) >= _HOPELESS or any(native(a) is True for a in answers):
                 break
     if len(errors) >= _HOPELESS or (errors and _best(study) is None):
         errors[-1].add_note(
-            f"The objective raised in {len(errors)} trials and never worked. If the points were not "
-            "to blame, study.cancel(trial) makes the search forget each failure."
+            f"The objective raised in {len(errors)} trials and never worked. If the points were "
+            "not to blame, study.cancel(trial) makes the search forget each failure."
         )
         raise errors[-1]

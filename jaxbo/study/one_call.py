@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from jaxbo.study.study import Study
 from jaxbo.study.values import Values
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Result:
     """What `minimize` and `maximize` found."""
 
@@ -23,14 +23,34 @@ class Result:
     xs: Any = dataclasses.field(repr=False)
     """Every point in order: an array if the space is one Box, Float or Int, else a list."""
     ys: np.ndarray = dataclasses.field(repr=False)  # their values, NaN for a failed trial
-    study: Study = dataclasses.field(repr=False, compare=False)  # to go on, plot or `recommend`
+    study: Study = dataclasses.field(repr=False)  # to go on, plot or `recommend`
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds all but the study."""
+        return vars(self) | {"study": None}
 
 
 def _result(study: Study) -> Result:
     trials = [trial for trial in study.trials if trial.state in ("complete", "failed")]
+    if trials and all(trial.state == "failed" for trial in trials):
+        raise ValueError(
+            f"no result: all {len(trials)} trials failed. The last: {trials[-1].error}"
+        )
     xs, ys = [trial.params for trial in trials], np.array([trial.value for trial in trials], float)
     stacked = np.array(xs) if isinstance(study.space, Box | Float | Int) else xs
-    return Result(study.best.params, float(study.best.value or 0.0), stacked, ys, study)
+    best = study.best
+    return Result(best.params, cast(float, best.value), stacked, ys, study)
+
+
+def _several(values: Values, x0: Any) -> bool:
+    """Whether `x0`, which is not a valid point, is meant as a sequence of them."""
+    if not isinstance(x0, list | tuple) and np.ndim(x0) == 0:
+        return False
+    try:
+        pairs = zip(values.layout.slots, values.layout.split(x0), strict=True)
+        return any(np.ndim(piece) > len(slot.shape) for slot, piece in pairs)
+    except ValueError:
+        return True
 
 
 def _starting_points(values: Values, x0: Any) -> list[Any]:
@@ -38,9 +58,7 @@ def _starting_points(values: Values, x0: Any) -> list[Any]:
     try:
         values.point(x0)
     except (TypeError, ValueError):
-        one = values.layout.slots[0].shape
-        flat = isinstance(values.space, Box) and np.ndim(x0) <= len(one)
-        if flat or isinstance(x0, dict | str) or not hasattr(x0, "__len__"):
+        if not _several(values, x0):
             raise
     else:
         return [x0]
@@ -77,7 +95,7 @@ def _optimizer(direction: Any) -> Callable[..., Result]:
         try:
             study.optimize(f, total_trials=budget, progress=progress)
             return _result(study)
-        except BaseException as error:
+        except KeyboardInterrupt as error:
             error.study = study  # type: ignore[attr-defined]
             raise
 

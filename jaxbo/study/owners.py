@@ -34,15 +34,18 @@ def alive(study: Path, name: str) -> bool:
         _lock(file, "rw").close()
     except sqlite3.OperationalError:
         return file.exists()
-    file.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # The folder may be read-only.
+        file.unlink()
     return False
 
 
-def claim(study: Path, until: contextlib.ExitStack) -> str:
+def claim(study: Path | None, until: contextlib.ExitStack) -> str:
     """Becomes a new owner until the stack closes. Call it inside a transaction on the study."""
+    name = uuid.uuid4().hex
+    if study is None:
+        return name
     for stale in glob.glob(glob.escape(str(_file(study, ""))) + "[0-9a-f]" * 32):
         alive(study, stale[-32:])
-    name = uuid.uuid4().hex
     until.callback(_file(study, name).unlink, missing_ok=True)
     until.callback(_lock(_file(study, name), "rwc").close)
     return name

@@ -48,8 +48,9 @@ class Store:
     """Not thread-safe: its owner holds a lock."""
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self._transactions = 0
         self.path = None if path is None else Path(path).expanduser().resolve()
-        with self._explained():
+        with self.explained():
             # The default rollback journal, unlike WAL, leaves one whole file that is safe to
             # copy, and works on network file systems whose locks work.
             self._db = sqlite3.connect(
@@ -68,7 +69,7 @@ class Store:
             raise self.error(
                 f"has format {version}, but this jaxbo reads up to {FORMAT}: upgrade it"
             )
-        if (report := self._pragma("quick_check(1)")) != "ok":
+        if (report := self._pragma("integrity_check(1)")) != "ok":
             raise self.error(f"is damaged ({report})")
 
     def __del__(self) -> None:
@@ -82,7 +83,8 @@ class Store:
         return StorageError(f"{self.path or 'the study'} {cause}")
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
+        """Turns SQLite's errors into a `StorageError` that names the cause."""
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError) as error:
@@ -91,7 +93,7 @@ class Store:
 
     def _execute(self, statement: str, *values: Any) -> list[Any]:
         # Waiting for another process here, not inside SQLite, keeps Ctrl-C working.
-        with self._explained():
+        with self.explained():
             while True:
                 try:
                     return self._db.execute(statement, values).fetchall()
@@ -105,13 +107,16 @@ class Store:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """Excludes other writers. On leaving, every `put` is on disk, or none is."""
+        self._transactions = this = self._transactions + 1
         try:
             self.abort()
             self._execute("BEGIN IMMEDIATE")
             yield
             self._execute("COMMIT")
         finally:
-            self.abort()
+            # Ctrl-C can leave this to the garbage collector, which may run in a later transaction.
+            if this == self._transactions:
+                self.abort()
 
     def abort(self) -> None:
         """Undoes an open transaction, such as one that Ctrl-C cut short."""

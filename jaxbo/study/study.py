@@ -1,42 +1,29 @@
 """Level 3 of the API: ask and tell."""
 
-import json
+import contextlib
 import numbers
 import os
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, NoReturn, overload
 
 import numpy as np
 
 from jaxbo import search
 from jaxbo.errors import NO_RESULT, SpaceExhausted, require_count
-from jaxbo.history import EMPTY
 from jaxbo.protocols import Method
 from jaxbo.study import loop, tables
 from jaxbo.study.engine import Engine
 from jaxbo.study.ledger import Ledger, columns
-from jaxbo.study.trial import Trial
+from jaxbo.study.storage import StorageError
+from jaxbo.study.trial import Trial, storable
 from jaxbo.study.values import Values, outcome
 
 
-def _notes(notes: dict[str, Any] | None) -> dict[str, Any]:
-    """Notes as they will read after reopening."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
-        if not hasattr(value, "tolist"):
-            raise TypeError(f"a note must be text, a number, or a list or dict of them: {value!r}")
-        return value.tolist()
-
-    return json.loads(json.dumps(dict(notes), default=plain)) if notes else {}
-
-
 class Study:
-    """A search whose trials may run anywhere, in any order, and fail. Safe to share between threads.
+    """A search whose trials may run anywhere, in any order, and fail. Threads can share it.
 
     With `path` it lives in an SQLite file, which reopens where it stopped and which several
     processes can share. `widen=True` accepts a `space` that contains the stored one. `noisy=True`
@@ -61,9 +48,23 @@ class Study:
         require_count(0, seed=seed, budget=budget or 0)
         self.direction, self.method = direction, search.resolve(method)
         self._ledger = Ledger(Values(space), direction, path, widen)
-        self._new_engine = lambda: Engine(self._ledger, self.method, seed, bool(noisy), budget)
-        self._engine = self._new_engine()
-        self._ledger.reap()
+        self._options = seed, bool(noisy), budget
+        self._built = self._ledger.values, Engine(self._ledger, self.method, *self._options)
+        with contextlib.suppress(StorageError):  # A file that cannot be written can still be read.
+            self._ledger.reap()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Study cannot be pickled or copied: send its trials to the workers, or give it a "
+            "path and open that in each process"
+        )
+
+    @property
+    def _engine(self) -> Engine:
+        """Follows the ledger's space, so that the two agree even if `widen` is interrupted."""
+        if self._built[0] is not (values := self._ledger.values):
+            self._built = values, Engine(self._ledger, self.method, *self._options)
+        return self._built[1]
 
     @property
     def space(self) -> Any:
@@ -82,29 +83,36 @@ class Study:
             history = self._ledger.history
             if not history.complete.any():
                 raise ValueError(NO_RESULT)
-            return self._ledger.trials[np.where(history.complete, history.y[:, 0], np.inf).argmin()]
+            values = np.where(history.complete, history.y[:, 0], np.inf)
+            return self._ledger.trials[int(values.argmin())]
 
-    def _ask(
-        self, fixed: Any = None, owner: str | None = None, total: int | None = None
-    ) -> Trial | None:
-        """A new pending trial, or None if `total` are held already."""
-        ledger = self._ledger
-        ledger.reap()
-        with ledger.writing():
-            if total is not None and np.sum(ledger.history.status != EMPTY) >= total:
-                return None
-            x = None if fixed is None else ledger.values.partial(fixed)
-            inherited = {}
-            if x is None and (queued := ledger.next_queued()):
-                ledger.store.put("queue", queued.key, queued.body | {"taken": True}, queued.data)
-                x, inherited = columns(queued), {k: queued.body[k] for k in ("notes", "deaths")}
-            x, memory = self._engine.suggest(x)
-            self._engine.remember(memory)
-            x.flags.writeable = False
-            number = len(ledger.trials)
-            return ledger.put(
-                Trial(number, x, ledger.values, started=time.time(), owner=owner, **inherited)
-            )
+    def _next(self, fixed: np.ndarray | None, owner: str | None = None) -> Trial:
+        """Writes a new pending trial. Call it while writing."""
+        ledger, inherited = self._ledger, {}
+        while fixed is None and (queued := ledger.next_queued()):
+            ledger.store.put("queue", queued.key, queued.body | {"taken": True}, queued.data)
+            try:
+                x, memory = self._engine.suggest(columns(queued))
+            except SpaceExhausted:  # Only with these values: the rest of the space may not be.
+                ledger.preview()
+            else:
+                inherited = {"_notes": queued.body["notes"], "deaths": queued.body["deaths"]}
+                break
+        else:
+            x, memory = self._engine.suggest(fixed)
+        self._engine.remember(memory)
+        x.flags.writeable = False
+        number = len(ledger.trials)
+        return ledger.put(
+            Trial(number, x, ledger.values, started=time.time(), owner=owner, **inherited)
+        )
+
+    def _ask(self, owner: str, total: int | None) -> Trial | None:
+        """A new trial for `optimize`, or None if `total` are held already."""
+        self._ledger.reap()
+        with self._ledger.writing():
+            full = total is not None and np.sum(self._ledger.history.held) >= total
+            return None if full else self._next(None, owner)
 
     @overload
     def ask(self, n: None = None, *, fixed: Any = None) -> Trial: ...
@@ -115,19 +123,24 @@ class Study:
 
         Queued points come first, unless `fixed` gives values for some parameters. Raises
         `SpaceExhausted` if no new point is left; if fewer than `n` are, warns and returns those.
+        After any other error, no trial of the batch is kept.
         """
-        if n is None:
-            return self._ask(fixed)
-        require_count(0, n=n)
-        trials = []
-        try:
-            for _ in range(n):
-                trials.append(self._ask(fixed))
-        except SpaceExhausted as error:
-            if not trials:
-                raise
-            warnings.warn(f"only {len(trials)} of {n} trials: {error}", stacklevel=2)
-        return trials
+        count, ledger = 1 if n is None else n, self._ledger
+        require_count(0, n=count)
+        ledger.reap()
+        trials: list[Trial] = []
+        with ledger.writing():
+            x = None if fixed is None else ledger.values.partial(fixed)
+            try:
+                for _ in range(count):
+                    if trials:
+                        ledger.preview()
+                    trials.append(self._next(x))
+            except SpaceExhausted as error:
+                if not trials:
+                    raise
+                warnings.warn(f"only {len(trials)} of {n} trials: {error}", stacklevel=2)
+        return trials[0] if n is None else trials
 
     def _stored(self, trial: Trial | int, *states: str) -> Trial:
         number = trial.number if isinstance(trial, Trial) else trial
@@ -156,7 +169,7 @@ class Study:
             return self._ledger.put_result(self._stored(trial, "pending"), np.nan, text)
 
     def cancel(self, trial: Trial | int) -> Trial:
-        """Makes the search forget a pending trial, or one that failed through no fault of its point."""
+        """Makes the search forget a pending trial, or a failure that was not its point's fault."""
         with self._ledger.writing():
             stored = self._stored(trial, "pending", "failed")
             return self._ledger.put(stored, state="cancelled", finished=time.time())
@@ -165,22 +178,19 @@ class Study:
         """Adds to a trial's `notes`: anything that JSON can hold, arrays and paths."""
         with self._ledger.writing():
             stored = self._stored(trial)
-            return self._ledger.put(stored, notes=stored.notes | _notes(notes))
+            return self._ledger.put(stored, _notes=stored.notes | storable(notes))
 
-    def _add(self, results: list[tuple[np.ndarray, float, Any]]) -> list[Trial]:
-        ledger = self._ledger
+    def _add(self, results: list[tables.Row]) -> list[Trial]:
+        ledger, trials = self._ledger, []
         with ledger.writing():
-            first = len(ledger.trials)
-            return [
-                ledger.put_result(
-                    Trial(first + i, x, ledger.values, notes=_notes(notes)), value, ahead=i
-                )
-                for i, (x, value, notes) in enumerate(results)
-            ]
+            for i, (x, value, notes, error) in enumerate(results):
+                trial = Trial(len(ledger.trials) + i, x, ledger.values, _notes=storable(notes))
+                trials.append(ledger.put_result(trial, value, error, ahead=i))
+        return trials
 
     def add(self, params: Any, value: Any, *, notes: dict[str, Any] | None = None) -> Trial:
         """Records a result from elsewhere."""
-        return self._add([(self._ledger.values.point(params), outcome(value), notes)])[0]
+        return self._add([(self._ledger.values.point(params), outcome(value), notes, None)])[0]
 
     def add_many(self, records: Any, *, value: str = "value") -> list[Trial]:
         """Records all of many results, or none if one is wrong.
@@ -200,16 +210,12 @@ class Study:
         ledger = self._ledger
         with ledger.writing():
             x = ledger.values.partial(params)
-            tried = (t.x for t in ledger.trials.values() if t.state != "cancelled")
-            known = [*map(columns, ledger.enqueued.values()), *tried]
-            if again or not any(np.array_equal(x, other, equal_nan=True) for other in known):
-                ledger.put_queued(x, _notes(notes))
+            if again or not ledger.knows(x):
+                ledger.put_queued(x, storable(notes))
 
     def widen(self, space: Any) -> None:
-        """Goes on in `space`, whose bounds contain the present ones and whose choices extend them."""
-        with self._ledger.reading():
-            self._ledger.open(Values(space), widen=True)
-            self._engine = self._new_engine()
+        """Goes on in `space`, which has the same or wider bounds, and may append options."""
+        self._ledger.open(Values(space), widen=True)
 
     def recommend(self) -> Any:
         """The parameters with the best posterior mean: the better answer if results are noisy."""

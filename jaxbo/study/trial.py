@@ -1,13 +1,41 @@
 """One evaluation of the objective."""
 
+import copy
 import dataclasses
-from typing import Any, Literal
+import json
+import os
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from jaxbo.study.values import Values
 
 TrialState = Literal["pending", "complete", "failed", "cancelled", "abandoned"]
+
+
+def storable(notes: dict[str, Any] | None) -> dict[str, Any]:
+    """Notes as they will read after reopening."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if not hasattr(value, "tolist"):
+            raise TypeError(f"a note must be text, a number, or a list or dict of them: {value!r}")
+        return value.tolist()
+
+    return json.loads(json.dumps(dict(notes), default=plain)) if notes else {}
+
+
+class _Notes(dict):
+    """Refuses assignment, which would look as if it had stored something."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("a trial is a snapshot: use study.note(trial, name=value)")
+
+    __setitem__ = __delitem__ = update = setdefault = _refuse
+
+    def __reduce__(self) -> tuple:
+        return dict, (dict(self),)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +48,7 @@ class Trial:
     state: TrialState = "pending"
     value: float | None = None  # None unless complete
     error: str | None = None  # why it failed or was abandoned
-    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    _notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     started: float | None = None  # Unix time
     finished: float | None = None
     arrival: int = 0  # 1 for the first result told, 2 for the second, …; 0 without one
@@ -32,9 +60,19 @@ class Trial:
         """The point, in the structure of the space. A fresh copy each time."""
         return self._values.params(self.x)
 
+    @property
+    def notes(self) -> dict[str, Any]:
+        """What `Study.note` has stored."""
+        return _Notes(copy.deepcopy(self._notes))
+
     def body(self) -> dict[str, Any]:
         """The fields that are stored as JSON."""
-        return {name: v for name, v in vars(self).items() if name not in ("number", "x", "_values")}
+        return {name.lstrip("_"): getattr(self, name) for name in _STORED}
+
+    @classmethod
+    def load(cls, number: int, x: np.ndarray, values: Values, body: dict[str, Any]) -> "Trial":
+        """The inverse of `body`."""
+        return cls(number, x, values, *(body[name.lstrip("_")] for name in _STORED))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Trial):
@@ -47,3 +85,6 @@ class Trial:
 
     def __repr__(self) -> str:
         return f"Trial({self.number}, {self.state}, value={self.value}, params={self.params})"
+
+
+_STORED = [field.name for field in dataclasses.fields(Trial)][3:]

@@ -1,6 +1,8 @@
 """Converts between the user's own Python values and float64 columns."""
 
 import collections
+import math
+import numbers
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +22,14 @@ def stable_repr(value: Any) -> str:
 
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
+
+
+def native(value: Any) -> Any:
+    """Any library's array or number as Python's, even a tensor on a GPU or with a gradient."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    other = isinstance(value, numbers.Number) and not isinstance(value, int | complex)
+    return float(value) if other else value
 
 
 def labels(options: Sequence[Any]) -> list[str]:
@@ -42,13 +52,22 @@ def _index(name: str, options: Sequence[Any], value: Any) -> int:
         except ValueError:
             return option == value if isinstance(option, list | tuple) else False
 
-    blank = isinstance(value, float) and np.isnan(value)
+    blank = isinstance(value, str | float) and str(value).strip() in ("", "nan")
+    scalar = native(value)
+
+    def rounded(option: Any) -> bool:
+        floats = isinstance(option, float) and isinstance(scalar, float)
+        return floats and math.isclose(option, scalar, rel_tol=2**-23)
+
     labelled = list(zip(options, labels(options), strict=True))
     for matches in (
         lambda option, label: option is value,
         lambda option, label: type(option) is type(value) and equal(option),
-        lambda option, label: isinstance(option, bool) == isinstance(value, bool) and equal(option),
-        lambda option, label: isinstance(value, str) and value == label,
+        lambda option, label: (
+            isinstance(option, bool) == isinstance(scalar, bool) and equal(option)
+        ),
+        lambda option, label: rounded(option),
+        lambda option, label: str(value).strip() == (option if isinstance(option, str) else label),
         lambda option, label: blank and option is None,
     ):
         for index, (option, label) in enumerate(labelled):
@@ -81,24 +100,26 @@ class Values:
         return self.layout.tree.unflatten([self.value(slot, piece) for slot, piece in pieces])
 
     def decode(self, u: np.ndarray) -> np.ndarray:
-        """The point for u (d,), with 0.3 where 3 × 0.1 would give 0.30000000000000004."""
-        x = self.codec.decode(u.astype(np.float64))
-        for slot in self.layout.slots:
-            if slot.stepped and not slot.integer:
-                i = slot.start
-                tidy = round(float(x[i]), 10 - int(np.log10(self.codec.step[i])))
-                x[i] = np.clip(tidy + 0.0, self.codec.low[i], self.codec.high[i])
-        return x
+        """The point for u (d,) in the unit cube."""
+        return self._tidy(self.codec.decode(u.astype(np.float64)))
+
+    def _tidy(self, x: np.ndarray) -> np.ndarray:
+        """x on its grid and within its bounds, with 0.3 where 3 × 0.1 is 0.30000000000000004."""
+        low, high, step = self.codec.low, self.codec.high, self.codec.step
+        for i in (slot.start for slot in self.layout.slots if slot.stepped and not slot.integer):
+            level = low[i] + np.round((x[i] - low[i]) / step[i]) * step[i]
+            x[i] = round(float(level), 10 - int(np.log10(step[i]))) + 0.0
+        return np.clip(x, low, high)
 
     def columns(self, values: list[Any]) -> np.ndarray:
         """One value per slot, checked, as a point."""
         values = [
-            _index(slot.name, self.options[slot.name], value) if slot.kind is Choice else value
+            _index(slot.name, self.options[slot.name], value) if slot.options else native(value)
             for slot, value in zip(self.layout.slots, values, strict=True)
         ]
         x = self.layout.flatten(self.layout.arrays(values), np.float64, np)
         self.codec.throw(self.codec.point_fault(x), x)
-        return x
+        return self._tidy(x)
 
     def point(self, params: Any) -> np.ndarray:
         """The checked point for params in the structure of the space."""
@@ -113,7 +134,7 @@ class Values:
         else:
             pairs = jax.tree.leaves_with_path(
                 params,
-                lambda path, _: bool(path) and path_name(path) in names,
+                lambda path, value: value is None or (bool(path) and path_name(path) in names),
                 is_leaf_takes_path=True,
             )
             given = {path_name(path): value for path, value in pairs}
@@ -130,7 +151,7 @@ class Values:
 
 def outcome(value: Any) -> float:
     """A result as a float."""
-    array = numeric("the result", value)
+    array = numeric("the result", native(value))
     if array.size != 1:
         raise ValueError(f"the result must be one value, but has shape {array.shape}")
     return float(array.item())
