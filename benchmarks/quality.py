@@ -103,37 +103,34 @@ def work_in_parallel(tasks, args):
         sys.exit("A worker failed. Finished runs are stored, and the same command resumes.")
 
 
-def quartiles(path, args):
-    """Per method, the lower quartile, median and upper quartile over seeds: (3, budget)."""
-    runs, result = read(path), {}
-    for method in args.methods:
-        curves = [best_so_far(runs[method, seed, args.budget]) for seed in range(args.seeds)]
-        result[method] = np.percentile(curves, [25, 50, 75], axis=0)
-    return result
+def curves(path, args):
+    """Per method, each seed's best value so far: (seeds, budget)."""
+    runs, seeds = read(path), range(args.seeds)
+    return {
+        method: np.array([best_so_far(runs[method, seed, args.budget]) for seed in seeds])
+        for method in args.methods
+    }
 
 
-def report(bands, budget):
+def report(results, budget):
+    def quartiles(values):
+        return "{1:.4g} ({0:.4g}, {2:.4g})".format(*np.percentile(values, [25, 50, 75]))
+
     marks = [*(mark for mark in CHECKPOINTS if mark < budget), budget]
     rows = [
-        [name, method, *("{1:.4g} ({0:.4g}, {2:.4g})".format(*band[:, m - 1]) for m in marks)]
-        for name, methods in bands.items()
-        for method, band in methods.items()
+        [name, method, *(quartiles(best[:, mark - 1]) for mark in marks)]
+        for name, methods in results.items()
+        for method, best in methods.items()
     ]
     common.print_table(["Problem", "Method", *(f"After {mark}" for mark in marks)], rows)
 
 
-def draw(bands, path):
+def draw(results, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4.5 * len(bands), 3.5), layout="constrained")
-    for i, (name, methods) in enumerate(bands.items(), 1):
-        ax = figure.add_subplot(1, len(bands), i, title=name, xlabel="Evaluations")
-        for method, (low, middle, high) in methods.items():
-            evaluations = np.arange(1, len(middle) + 1)
-            (line,) = ax.plot(evaluations, middle, label=method)
-            ax.fill_between(evaluations, low, high, color=line.get_color(), alpha=0.2, lw=0)
-    figure.axes[0].set_ylabel("Best value: median and quartiles")
-    figure.axes[0].legend()
+    figure = Figure(figsize=(4.5 * len(results), 3.5), layout="constrained")
+    for i, (name, methods) in enumerate(results.items(), 1):
+        jaxbo.plot.convergence(methods, ax=figure.add_subplot(1, len(results), i, title=name))
     figure.savefig(path, dpi=120)
 
 
@@ -168,10 +165,10 @@ def main():
         tasks += [(name, path, *run) for run in wanted if (*run, args.budget) not in runs]
     (work_in_parallel if args.jobs > 1 else work)(tasks, args)
 
-    bands = {path.stem: quartiles(path, args) for path in paths.values()}
-    report(bands, args.budget)
+    results = {path.stem: curves(path, args) for path in paths.values()}
+    report(results, args.budget)
     if args.plot:
-        draw(bands, args.plot)
+        draw(results, args.plot)
 
 
 if __name__ == "__main__":
