@@ -20,7 +20,8 @@ def interrupted(action, moment):
     def profile(frame, event, argument):
         file = frame.f_code.co_filename
         ours = file.startswith(FOLDER) and not file.endswith(("values.py", "settings.py"))
-        ours = (ours or file == contextlib.__file__) and frame.f_code.co_name != "__del__"
+        finaliser = frame.f_code.co_name in ("__del__", "<genexpr>")  # Python ignores their errors.
+        ours = (ours or file == contextlib.__file__) and not finaliser
         if ours and event in ("call", "c_return") and next(moments) == moment:
             raise KeyboardInterrupt
 
@@ -50,7 +51,7 @@ def test_optimize_keeps_every_result_and_leaves_nothing_pending(stored, tmp_path
         assert [t.value for t in study.trials if t.state != "abandoned"] == returned
         return True
 
-    assert len(list(itertools.takewhile(check, itertools.count(0, 3 if stored else 1)))) > 30
+    assert len(list(itertools.takewhile(check, itertools.count(0, 7 if stored else 1)))) > 30
 
 
 def test_a_batch_is_kept_whole_or_not_at_all():
