@@ -135,7 +135,7 @@ def observe(state: State, x: Any, y: Any, *, row: Any = None) -> State:
     none, it is a new trial.
     """
     arrays = _point(_single(state), x)
-    return check(transitions.observe(state, arrays, _outcomes(state, y, ()), _row(row)))
+    return check(transitions.observe(state, arrays, _outcomes(state, y, ()), _row(row))[0])
 
 
 def add(state: State, xs: Any, ys: Any) -> State:

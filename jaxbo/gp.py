@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxbo.kernels import Kernel, Matern52
+from jaxbo.kernels import Kernel, Matern52, diagonal
 from jaxbo.linalg import gaussian_log_density, inverse_cholesky, matmul
 from jaxbo.priors import MaximumLikelihood, Params, Prior
 
@@ -155,18 +155,19 @@ class Posterior:
         return self.params.lengthscales
 
     def _cross(self, offsets: Array) -> Array:
-        return self.params.scale * self.kernel(offsets, self.offsets, self.lengthscales)
+        """(n, m). The data goes on the left, where a product need not repack it."""
+        return self.params.scale * self.kernel(self.offsets, offsets, self.lengthscales)
 
     @jax.jit
     def predict(self, x: Array) -> tuple[Array, Array]:
         """Mean and standard deviation of the noise-free function at x (m, d), each (m,)."""
         offsets = x - self.centre
         cross = self._cross(offsets)
-        prior = jax.vmap(lambda p: self.kernel(p, p, self.lengthscales)[0, 0])(offsets[:, None])
-        explained = jnp.sum(matmul(cross, self.whitener.T) ** 2, axis=1)
+        prior = diagonal(self.kernel, offsets, self.lengthscales)
+        explained = jnp.sum(matmul(self.whitener, cross) ** 2, axis=0)
         least = self.params.scale * jnp.finfo(x.dtype).eps
         variance = jnp.maximum(self.params.scale * prior - explained, least)
-        return self.params.mean + matmul(cross, self.alpha), jnp.sqrt(variance)
+        return self.params.mean + matmul(self.alpha, cross), jnp.sqrt(variance)
 
     def sample(self, key: Array, features: int = 512) -> Callable[[Array], Array]:
         """A function (m, d) → (m,) drawn from the posterior by Matheron's rule (Wilson 2020)."""
@@ -181,7 +182,7 @@ class Posterior:
 
         def sampled(x: Array) -> Array:
             offsets = x - self.centre
-            update = matmul(self._cross(offsets), weights)
+            update = matmul(weights, self._cross(offsets))
             return self.params.mean + amplitude * path(offsets) + update
 
         return sampled

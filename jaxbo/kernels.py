@@ -27,7 +27,7 @@ def squared_distances(x1: Array, x2: Array, lengthscales: Array) -> Array:
     # Weighting one side leaves the other constant, so the gradient in ℓ is one matmul too.
     weights = lengthscales**-2
     norms = matmul(x1**2, weights)[:, None] + matmul(x2**2, weights)
-    return norms - 2 * matmul(x1 * weights, x2.T)
+    return norms - 2 * matmul(x1, (x2 * weights).T)
 
 
 class Stationary(abc.ABC):
@@ -129,3 +129,12 @@ class OneHot:
     def sample(self, key: Array, lengthscales: Array, features: int) -> Callable[[Array], Array]:
         path = self.kernel.sample(key, self._extend(lengthscales), features)
         return lambda x: path(self._embed(x))
+
+
+def diagonal(kernel: Kernel, x: Array, lengthscales: Array) -> Array:
+    """k(xᵢ, xᵢ) for each row of x, or one scalar for all."""
+    if isinstance(kernel, OneHot) and isinstance(kernel.kernel, Stationary):
+        kernel = kernel.kernel
+    if isinstance(kernel, Stationary):
+        return kernel.profile(jnp.zeros((), x.dtype))
+    return jax.vmap(lambda row: kernel(row, row, lengthscales)[0, 0])(x[:, None])

@@ -9,11 +9,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-# A float32 matmul is TF32 on GPUs and bfloat16 on TPUs unless full precision is asked for.
-matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
-
 _MAX_RETRIES = 8
 _SOLVE_ROWS = 256
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b in full precision, where the default is TF32 on GPUs and bfloat16 on TPUs."""
+    # XLA's CPU reductions are several times faster than its matrix-vector products.
+    if b.ndim == 1:
+        return jnp.sum(a * b, axis=-1)
+    if a.ndim == 1:
+        return jnp.sum(a[:, None] * b, axis=0)
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
 def _invert_lower(lower: Array) -> Array:
@@ -34,19 +41,20 @@ def _factorise(cov: Array) -> tuple[Array, Array]:
 
 
 def _factorise_one(cov: Array) -> tuple[Array, Array]:
-    diagonal = jnp.eye(len(cov), dtype=bool)
+    def cholesky(matrix: Array) -> Array:
+        # LAPACK is column-major, so the transpose of a symmetric matrix needs no copy.
+        return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
 
-    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        retries = carry[1] + 1
-        jitter = jnp.where(retries > 0, jnp.finfo(cov.dtype).eps * 10 ** (retries + 1), 0)
-        padded = jnp.where(diagonal, cov * (1 + jitter), cov)
-        return lax.linalg.cholesky(padded, symmetrize_input=False), retries
+    def retry(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        jitter = jnp.finfo(cov.dtype).eps * 10 ** (carry[1] + 2)
+        diagonal = jnp.eye(len(cov), dtype=bool)
+        return cholesky(jnp.where(diagonal, cov * (1 + jitter), cov)), carry[1] + 1
 
-    def unfinished(carry: tuple[Array, Array]) -> Array:
-        lower, retries = carry  # A failed factorisation raises nothing and is all NaN.
-        return (retries < 0) | (jnp.isnan(lower[-1, -1]) & (retries < _MAX_RETRIES))
+    def failed(carry: tuple[Array, Array]) -> Array:
+        lower, retries = carry  # A failed factorisation raises nothing and is NaN.
+        return jnp.isnan(lower[-1, -1]) & (retries < _MAX_RETRIES)
 
-    lower, retries = lax.while_loop(unfinished, attempt, (cov, jnp.full_like(cov, -1, shape=())))
+    lower, retries = lax.while_loop(failed, retry, (cholesky(cov), jnp.zeros((), cov.dtype)))
     return _invert_lower(lower), retries
 
 

@@ -1,6 +1,8 @@
 """The state of a search, and its transitions. These never raise: they record faults."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -44,6 +46,27 @@ class State:
 def _update(state: State, fault: Any = 0, **changes: Any) -> State:
     error = jnp.where(state.error != 0, state.error, fault).astype(jnp.int32)
     return dataclasses.replace(state, error=error, **changes)
+
+
+def _transition(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """Compiles `function(state, …) -> (state, result)` so that unchanged leaves are not copied."""
+
+    @jax.jit(static_argnames=static)
+    @functools.wraps(function)
+    def changes(state: State, *args: Any, **kwargs: Any) -> tuple[list[Any], Any]:
+        new, result = function(state, *args, **kwargs)
+        pairs = zip(jax.tree.leaves(new), jax.tree.leaves(state), strict=True)
+        return [None if leaf is old else leaf for leaf, old in pairs], result
+
+    def apply(state: State, *args: Any, **kwargs: Any) -> tuple[State, Any]:
+        leaves, tree = jax.tree.flatten(state)
+        changed, result = changes(state, *args, **kwargs)
+        pairs = zip(changed, leaves, strict=True)
+        return jax.tree.unflatten(
+            tree, [old if leaf is None else leaf for leaf, old in pairs]
+        ), result
+
+    return apply
 
 
 def _free_row(state: State) -> tuple[Array, Array]:
@@ -109,7 +132,7 @@ def init(
     )
 
 
-@jax.jit(static_argnames="sizes")
+@functools.partial(_transition, static=("sizes",))
 def step(state: State, key: Array, sizes: tuple[int, ...]) -> tuple[State, Any]:
     memory, u, exhausted = _on_bucket(state, sizes, search.suggest, key, state.noisy)
     row, fault = _free_row(state)
@@ -118,8 +141,8 @@ def step(state: State, key: Array, sizes: tuple[int, ...]) -> tuple[State, Any]:
     return state, state.codec.layout.unflatten(state.codec.decode(u))
 
 
-@jax.jit
-def observe(state: State, arrays: list[Array], y: Array, row: Array | None) -> State:
+@_transition
+def observe(state: State, arrays: list[Array], y: Array, row: Array | None) -> tuple[State, None]:
     x = state.codec.layout.flatten(arrays, state.dtype, jnp)
     pending, matched = _pending_row(state, state.codec.encode(x), row)
     free, fault = _free_row(state)
@@ -127,7 +150,7 @@ def observe(state: State, arrays: list[Array], y: Array, row: Array | None) -> S
     if row is not None:
         invalid = jnp.where(matched, invalid, Fault.NOT_PENDING)
     row, fault = jnp.where(matched, pending, free), jnp.where(matched, 0, fault)
-    return _record(state, row, x, y.astype(state.dtype), invalid, fault)
+    return _record(state, row, x, y.astype(state.dtype), invalid, fault), None
 
 
 @jax.jit

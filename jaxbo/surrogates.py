@@ -27,14 +27,14 @@ class GPMemory:
 class GP:
     """A Gaussian process with a point estimate of its hyperparameters.
 
-    After every `refit_every` results they are fitted afresh, by `fit_steps` steps from the prior's
-    start. After each result in between, the last fit goes on for `warm_steps` steps. Warm steps
-    alone would let the lengthscales settle on what the first few results suggested.
+    They are fitted afresh, by `fit_steps` steps from the prior's start, once the results have
+    grown by `refit_every` or by half. Between those fits, each new result gets `warm_steps` more
+    steps. Warm steps alone would let the lengthscales settle on what the first results suggested.
     """
 
     kernel: Kernel = Matern52()
     prior: Prior = MaximumLikelihood()
-    refit_every: int = 8
+    refit_every: int = 16
     fit_steps: int = 15
     warm_steps: int = 1
 
@@ -51,7 +51,9 @@ class GP:
     ) -> tuple[GPMemory, gp.Posterior]:
         kernel = OneHot(self.kernel, cube.choices) if cube.choices else self.kernel
         results, known = history.results, history.finished
-        fresh = (memory.fresh_at == 0) | (results - memory.fresh_at >= self.refit_every)
+        fresh = results - memory.fresh_at >= jnp.minimum(
+            self.refit_every, (memory.fresh_at + 1) // 2
+        )
         steps = jnp.where(fresh, self.fit_steps, self.warm_steps * (results > memory.fitted_at))
         fit = jax.tree.map(lambda a, b: jnp.where(fresh, a, b), self.init(cube).fit, memory.fit)
         fit = gp.continue_fit(fit, history.x, y, known, steps, kernel, self.prior)

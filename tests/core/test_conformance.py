@@ -1,0 +1,177 @@
+"""What every method must do. Add a new method to METHODS."""
+
+import dataclasses
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxbo
+
+METHODS = {
+    "MSR": jaxbo.MSR,
+    "DSP": jaxbo.DSP,
+    "TuRBO": jaxbo.TuRBO,
+    "Random": jaxbo.Random,
+}
+UNINFORMED = (jaxbo.Random(),)
+BOX = jaxbo.Box(np.array([-1.0, 0.0, 10.0]), np.array([1.0, 5.0, 20.0]))
+KEYS = jax.random.split(jax.random.key(0), 64)
+CAPACITY = 40
+
+
+@pytest.fixture(params=METHODS)
+def make(request):
+    return METHODS[request.param]
+
+
+def unit(x):
+    return (x - BOX.low) / (BOX.high - BOX.low)
+
+
+def f(x):
+    return ((unit(x) - 0.3) ** 2).sum(axis=-1)
+
+
+def inside(x):
+    return bool(np.all((unit(np.asarray(x)) >= 0) & (unit(np.asarray(x)) <= 1)))
+
+
+def started(method, capacity=CAPACITY, n=12, **options):
+    xs = np.random.default_rng(n).uniform(BOX.low, BOX.high, (n, 3))
+    return jaxbo.add(jaxbo.init(BOX, KEYS[0], capacity, method=method, **options), xs, f(xs))
+
+
+def play(state, keys, step=jaxbo.step, observe=jaxbo.observe):
+    xs = []
+    for key in keys:
+        state, x = step(state, key)
+        state = observe(state, x, f(x))
+        xs.append(x)
+    return state, np.array(xs)
+
+
+def test_eager_search_converges_and_repeats_itself(make):
+    first = jaxbo.init(BOX, KEYS[0], CAPACITY, method=make())
+    state, xs = play(first, KEYS[:CAPACITY])
+    x, y = jaxbo.best(state)
+    assert inside(xs) and len(np.unique(xs, axis=0)) == CAPACITY
+    np.testing.assert_array_equal(x, xs[f(xs).argmin()])
+    assert y < (0.1 if make() in UNINFORMED else 0.002)
+    np.testing.assert_array_equal(play(first, KEYS[:CAPACITY])[1], xs)
+
+
+def test_jit_agrees_with_eager_and_traces_once(make):
+    traces = []
+
+    @jax.jit
+    def step(state, key):
+        traces.append(None)
+        return jaxbo.step(state, key)
+
+    _, xs = play(started(make()), KEYS[:6], step, jax.jit(jaxbo.observe))
+    play(started(make()), KEYS[:2], step)
+    step(jaxbo.init(jaxbo.Box(np.zeros(3), 2), KEYS[1], CAPACITY, method=make()), KEYS[0])
+    assert len(traces) == 1
+    np.testing.assert_allclose(
+        unit(xs[0]), unit(jaxbo.step(started(make()), KEYS[0])[1]), atol=0.02
+    )
+
+
+def test_vmap_of_scan_keeps_studies_apart(make):
+    # One study is still in its initial design while the other is modelling.
+    states = [started(make(), n=0), started(make())]
+    batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
+    batch, (xs, ys) = jax.jit(jax.vmap(lambda s, k: jaxbo.run(s, f, k, 28)))(batch, KEYS[:2])
+    assert inside(xs) and not batch.error.any()
+    np.testing.assert_allclose(ys, f(xs), rtol=1e-4, atol=1e-6)
+    assert (batch.history.complete.sum(axis=1) == np.array([28, 40])).all()
+    assert (jax.vmap(jaxbo.best)(batch)[1] < (0.15 if make() in UNINFORMED else 0.01)).all()
+    for state, key, x in zip(states, KEYS, xs[:, 0], strict=False):
+        alone = jaxbo.step(state, jax.random.split(key, (28, 2))[0, 0])[1]
+        np.testing.assert_allclose(unit(x), unit(alone), atol=0.02)
+
+
+def test_pending_points_differ_and_results_come_in_any_order(make):
+    state, xs = started(make()), []
+    for key in KEYS[:4]:
+        state, x = jaxbo.step(state, key)
+        xs.append(np.asarray(x))
+    gaps = np.linalg.norm(unit(np.array(xs))[:, None] - unit(np.array(xs)), axis=-1)
+    assert gaps[np.triu_indices(4, 1)].min() > 0.01
+    for i in (3, 0, 2):
+        state = jaxbo.observe(state, xs[i], float(i))
+    assert state.history.y[12:16, 0].tolist() == [0, 0, 2, 3]
+    assert np.flatnonzero(state.history.pending).tolist() == [13]
+    assert inside(play(state, KEYS[4:7])[1])
+
+
+def test_past_capacity_raises_and_grow_goes_on(make):
+    state = started(make(), n=CAPACITY)
+    with pytest.raises(ValueError, match="grow"):
+        jaxbo.step(state, KEYS[0])
+    grown, xs = play(jaxbo.grow(state, 200), KEYS[:2])
+    np.testing.assert_array_equal(grown.history.x[:CAPACITY], state.history.x)
+    assert grown.history.complete.sum() == CAPACITY + 2 and inside(xs)
+
+
+def test_padding_changes_nothing(make):
+    small, large = started(make()), jaxbo.grow(started(make()), 200)
+    junk = dataclasses.replace(
+        large.history, x=large.history.x.at[12:].set(0.3), y=large.history.y.at[12:].set(-9)
+    )
+    expected = jaxbo.step(small, KEYS[0])[1]
+    for state in (large, dataclasses.replace(large, history=junk)):
+        np.testing.assert_allclose(unit(jaxbo.step(state, KEYS[0])[1]), unit(expected), atol=0.02)
+
+
+@pytest.mark.parametrize("ys", [[], [1.0], [2.0] * 12, [np.nan] * 12, [1.0] + [np.inf] * 11])
+def test_uninformative_results_still_give_new_points(make, ys):
+    state = jaxbo.init(BOX, KEYS[0], CAPACITY, method=make())
+    for key, y in zip(KEYS, [*ys, np.nan, np.nan], strict=False):
+        state, x = jaxbo.step(state, key)
+        state = jaxbo.observe(state, x, y)
+        assert inside(x)
+    assert len(np.unique(state.history.x[: len(ys) + 2], axis=0)) == len(ys) + 2
+
+
+def test_identical_rows_are_noise(make):
+    state = jaxbo.grow(started(make(), n=0), 200)
+    state = jaxbo.add(state, np.tile(BOX.low, (60, 1)), np.random.default_rng(0).normal(size=60))
+    assert inside(play(state, KEYS[:5])[1])
+
+
+def test_mixed_space_under_jit(make):
+    space = {
+        "rate": jaxbo.Float(1e-4, 1.0, log=True),
+        "net": (jaxbo.Int(1, 9, step=2), jaxbo.Choice(["a", "b", "c"])),
+        "fixed": jaxbo.Float(7.0, 7.0),
+    }
+
+    def loss(x):
+        return (jnp.log10(x["rate"]) + 1) ** 2 + (x["net"][0] - 7) ** 2 / 9 + (x["net"][1] != 1)
+
+    state = jaxbo.init(space, KEYS[0], CAPACITY, method=make())
+    state, (xs, _) = jaxbo.run(state, loss, KEYS[1], CAPACITY)
+    assert set(xs["net"][0].tolist()) <= {1, 3, 5, 7, 9} and set(xs["net"][1].tolist()) == {0, 1, 2}
+    assert (xs["fixed"] == 7).all() and ((xs["rate"] >= 1e-4) & (xs["rate"] <= 1)).all()
+    assert jaxbo.best(state)[1] < (1.5 if make() in UNINFORMED else 0.05)
+
+
+def test_program_is_pure_and_asks_for_full_precision(make):
+    text = jax.jit(jaxbo.step).lower(started(make()), KEYS[0]).as_text()
+    assert "callback" not in text
+    assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", text))
+
+
+def test_keeps_its_dtype_under_x64(make):
+    with jax.enable_x64(True):
+        for dtype in (np.float32, np.float64):
+            state = started(make(), dtype=dtype)
+            after, x = jax.eval_shape(jaxbo.step, state, KEYS[0])
+            assert x.dtype == dtype
+            assert [v.dtype for v in jax.tree.leaves(after)] == [
+                v.dtype for v in jax.tree.leaves(state)
+            ]
