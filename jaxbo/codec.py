@@ -125,24 +125,26 @@ class Codec:
             )
             raise exception(fault, self.layout.columns[column] + value + bounds)
 
-    def cube(self, dtype: Any = None) -> Cube:
-        """The space as methods see it, in `dtype`."""
+    def cube(self, dtype: Any = None, noisy: bool = False) -> Cube:
+        """The space as methods see it, in `dtype`. If `noisy`, no two points count as the same."""
         xp, flags, dtype = self._xp, self.layout.flags, dtype or self.low.dtype
         levels = curve = xp.zeros_like(self.low)
-        resolution = xp.maximum(
-            2 * self._rounding(self.low.dtype), max(64 * float(jnp.finfo(dtype).eps), 1e-8)
-        )
+        finest = max(64 * float(jnp.finfo(dtype).eps), 1e-8)
+        resolution = xp.maximum(2 * self._rounding(self.low.dtype), finest)
         if flags["stepped"].any():
             steps, error = self._steps(self.high)
             levels = xp.where(flags["stepped"], xp.floor(steps + error) + 1, levels)
             curve = xp.where(flags["log"], self.step / xp.where(flags["log"], self.low, 1), 0)
             resolution = xp.where(flags["stepped"], 1e-6, resolution)
-        slots, margin = self.layout.slots, (self.low == self.high) & ~flags["stepped"]
-        margin = margin.astype(dtype) / 2
+        margin = ((self.low == self.high) & ~flags["stepped"]).astype(dtype) / 2
         return Cube(
-            *(leaf.astype(dtype) for leaf in (margin, 1 - margin, levels, curve, resolution)),
-            discrete=tuple(slot.start for slot in slots if slot.stepped),
-            choices=tuple((slot.start, slot.options) for slot in slots if slot.options),
+            low=margin,
+            high=1 - margin,
+            levels=levels.astype(dtype),
+            curve=curve.astype(dtype),
+            resolution=(-resolution if noisy else resolution).astype(dtype),
+            discrete=tuple(slot.start for slot in self.layout.slots if slot.stepped),
+            choices=tuple((slot.start, slot.options) for slot in self.layout.slots if slot.options),
         )
 
     def encode(self, x: Any) -> Any:

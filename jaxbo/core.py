@@ -54,7 +54,7 @@ def _single(state: State) -> State:
 
 
 def _with_result(state: State) -> State:
-    if not traced(_single(state).best_y) and np.isinf(state.best_y):
+    if not traced(_single(state).best_y) and np.isinf(np.asarray(state.best_y)):
         raise ValueError(NO_RESULT)
     return state
 
@@ -67,7 +67,7 @@ def _key(key: Any) -> Array:
         raise TypeError(f"expected one random key, such as jax.random.key(0), got {key!r}")
     if jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
         return key  # type: ignore[return-value]
-    return jax.random.wrap_key_data(key)
+    return jax.random.wrap_key_data(jnp.asarray(key))
 
 
 def _sizes(state: State) -> tuple[int, ...]:

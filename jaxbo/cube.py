@@ -22,7 +22,7 @@ class Cube:
     high: Any  # (d,) 1, or that coordinate
     levels: Any  # (d,) how many values an axis has; 0 if continuous
     curve: Any  # (d,) step / low on a stepped log axis, else 0
-    resolution: Any  # (d,) points that are this close on every axis are the same point
+    resolution: Any  # (d,) points this close on every axis are the same; negative if none are
     discrete: tuple[int, ...] = dataclasses.field(metadata={"static": True})  # stepped axes
     choices: tuple[tuple[int, int], ...] = dataclasses.field(metadata={"static": True})
     """(axis, number of options) of each unordered axis."""

@@ -44,7 +44,9 @@ def _centred(x: Array, y: Array, mask: Array) -> tuple[Array, Array]:
 
 def _covariance(kernel: Kernel, params: Params, x: Array, mask: Array, noise: Array) -> Array:
     signal = jnp.where(mask[:, None] & mask, params.scale * kernel(x, x, params.lengthscales), 0)
-    return signal + jnp.where(jnp.eye(len(x), dtype=bool), jnp.where(mask, noise, 1), 0)
+    # A point's distance from itself comes out of a matmul as rounding noise, not zero.
+    variance = params.scale * diagonal(kernel, x, params.lengthscales) + noise
+    return jnp.where(jnp.eye(len(x), dtype=bool), jnp.where(mask, variance, 1), signal)
 
 
 def _log_likelihood(kernel: Kernel, params: Params, x: Array, y: Array, mask: Array) -> Array:
@@ -102,7 +104,7 @@ def continue_fit(
     low, high = (_flatten(bound, dim, x.dtype) for bound in prior.bounds())
     is_noise = jnp.arange(dim + 3) == dim + 1
     # The noise may lie many orders of magnitude from its start, so it takes longer steps.
-    rate = jnp.where(is_noise, 2 * _RATE, _RATE).astype(x.dtype)
+    rate = jnp.where(is_noise, 3 * _RATE, _RATE).astype(x.dtype)
 
     def log_posterior(theta: Array) -> Array:
         params = Fit(theta, None).params
@@ -127,7 +129,7 @@ def fit(
     *,
     kernel: Kernel = _KERNEL,
     prior: Prior = _PRIOR,
-    steps: int = 30,
+    steps: int = 15,
 ) -> Params:
     """Hyperparameters for x in the unit cube and standardised y; by default MSR's, from √d/10."""
     x, y, mask = _masked(x, y, mask)

@@ -23,6 +23,10 @@ def _top(points: Array, scores: Array, count: int) -> tuple[Array, Array]:
     return points[rows], scores
 
 
+def _only_unseen(score: Score, history: History, cube: Cube) -> Score:
+    return lambda x: jnp.where(history.contains(x, cube), -jnp.inf, score(x))
+
+
 def _neighbours(key: Array, x: Array, cube: Cube, box: tuple[Array, Array]) -> Array:
     """x (s, d) with one stepped axis moved to the next level or a random one: (s, moves, d)."""
     pick, kind, position = jax.random.uniform(key, (3, len(x), _MOVES, 1), x.dtype)
@@ -69,7 +73,10 @@ class MultiStart:
         )
         near = raasp(key, history.x, history.values, self.raasp, low, high, sigma)
         points = cube.snap(jnp.concatenate([low + spread * (high - low), near]))
-        x, value = _top(points, score(points), self.starts)
+        if stepped.all():
+            score = _only_unseen(score, history, cube)
+        scores = score(points)
+        x, value = _top(points, scores, self.starts)
 
         def climb(x: Array) -> tuple[Array, Array]:
             held = (jnp.where(stepped, x, low), jnp.where(stepped, x, high))
@@ -83,9 +90,12 @@ class MultiStart:
             x, value = jax.vmap(lambda p, s: _top(p, s, 1))(around, scores)
             return (x[:, 0], value[:, 0]) if stepped.all() else climb(x[:, 0])
 
-        if cube.discrete:
-            return lax.fori_loop(0, _ROUNDS, move_and_climb, (x, value))
-        return climb(x)
+        x, value = (
+            lax.fori_loop(0, _ROUNDS, move_and_climb, (x, value)) if cube.discrete else climb(x)
+        )
+        # Every start may end on a point already tried, such as an optimum in a corner.
+        spare = jnp.argmax(scores[: max(self.sobol, 1)], keepdims=True)
+        return jnp.concatenate([x, points[spare]]), jnp.concatenate([value, scores[spare]])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,9 +4,11 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxbo.history import History
+from jaxbo.buckets import batch_max
+from jaxbo.history import FAILED, PENDING, History
+from jaxbo.kernels import squared_distances
 
 _GAP = 100.0
 _FIRST_RESULTS = 8
@@ -38,9 +40,34 @@ def diverged(history: History) -> Array:
     return history.complete & (excess >= jnp.min(jnp.where(gap, above, jnp.inf)))
 
 
-def standardise(history: History) -> Targets:
-    """Targets for the finished rows. Failed and diverged ones count as the worst of the rest."""
+def accidental(history: History, bad: Array) -> Array:
+    """The `bad` rows of whose three nearest results at most one is bad too.
+
+    A lone failure says little about its place: calling it terrible would hide an optimum there.
+    """
+
+    def vote() -> Array:
+        x = history.x - history.x[jnp.argmin(history.values)]
+        others = history.finished & ~jnp.eye(history.capacity, dtype=bool)
+        distances = jnp.where(others, squared_distances(x, x, jnp.ones_like(x[0])), jnp.inf)
+        _, nearest = lax.top_k(-distances, min(3, history.capacity))
+        return bad & (jnp.sum(bad[nearest], axis=1) <= 1)
+
+    return lax.cond(batch_max(bad.any()), vote, lambda: bad)
+
+
+def standardise(history: History) -> tuple[History, Targets]:
+    """The history as a surrogate should see it, and targets for its finished rows.
+
+    Failed and diverged rows count as the worst of the rest. Accidental ones become pending, so
+    that they are neither judged nor proposed again.
+    """
     good = history.complete & ~diverged(history)
+    excused = accidental(history, history.finished & ~good)
+    status = jnp.where(
+        excused, PENDING, jnp.where(history.complete & ~good, FAILED, history.status)
+    )
+    history = dataclasses.replace(history, status=status)
     y = history.y[:, 0]
     low = jnp.where(good.any(), jnp.min(history.values), 0)
     width = jnp.max(jnp.where(good, y - low, 0))
@@ -51,4 +78,4 @@ def standardise(history: History) -> Targets:
     mean = jnp.sum(jnp.where(history.finished, unit, 0)) / count
     deviation = jnp.where(history.finished, unit - mean, 0)
     std = jnp.sqrt(jnp.sum(deviation**2) / count + jnp.all(deviation == 0).astype(y.dtype))
-    return Targets(deviation / std, low + width * mean, width * std)
+    return history, Targets(deviation / std, low + width * mean, width * std)

@@ -53,7 +53,8 @@ class MaximumLikelihood:
     lengthscale: float | None = None
 
     def start(self, dim: int) -> Params:
-        return Params(self.lengthscale or math.sqrt(dim) / 10)
+        # From a small noise, the fit would settle on explaining real noise by short lengthscales.
+        return Params(self.lengthscale or math.sqrt(dim) / 10, noise=0.1)
 
     def bounds(self) -> tuple[Params, Params]:
         return Params(5e-3, 1e-2, 1e-8, -10.0), Params(1e4, 1e3, 10.0, 10.0)

@@ -45,18 +45,20 @@ def _unseen(u: Array, history: History, cube: Cube, key: Array) -> tuple[Array, 
     return u, tries >= most
 
 
-@jax.jit(static_argnames=("method", "noisy"))
+@jax.jit(static_argnames="method")
 def suggest(
-    method: Method, memory: Any, history: History, cube: Cube, key: Array, noisy: bool
+    method: Method, memory: Any, history: History, cube: Cube, key: Array
 ) -> tuple[Any, Array, Array]:
-    """The next memory, a point (d,) that is new unless `noisy`, and whether none was left."""
+    """The next memory, a point (d,) that is new, and whether none was left."""
     memory, u = method.propose(memory, history, cube, key)
     u = cube.snap(jnp.where(jnp.isnan(u), 0.5, u))
-    return (memory, u, jnp.bool_(False)) if noisy else (memory, *_unseen(u, history, cube, key))
+    return memory, *_unseen(u, history, cube, key)
 
 
-def model(method: Method, memory: Any, history: History, cube: Cube) -> tuple[Posterior, Targets]:
-    """The posterior given every row, fitted as the next step would fit it.
+def model(
+    method: Method, memory: Any, history: History, cube: Cube, pending: bool = False
+) -> tuple[Posterior, Targets]:
+    """The posterior given the results, and `pending` trials if asked, fitted as the next step would fit it.
 
     A method that has no model borrows the default's.
     """
@@ -65,8 +67,9 @@ def model(method: Method, memory: Any, history: History, cube: Cube) -> tuple[Po
     else:
         surrogate = default().surrogate
         memory = surrogate.init(cube)
-    targets = standardise(history)
-    return surrogate.fit(memory, history, targets.y, cube)[1], targets
+    history, targets = standardise(history)
+    rows = history if pending else history.only(history.finished)
+    return surrogate.fit(memory, rows, targets.y, cube)[1], targets
 
 
 @jax.jit(static_argnames="method")
@@ -74,7 +77,7 @@ def predict(
     method: Method, memory: Any, history: History, cube: Cube, u: Array
 ) -> tuple[Array, Array]:
     """Posterior mean and standard deviation at u (m, d), in the units of the history's outcomes."""
-    posterior, targets = model(method, memory, history.only(history.finished), cube)
+    posterior, targets = model(method, memory, history, cube)
     mean, std = posterior.predict(u)
     return targets.shift + targets.scale * mean, targets.scale * std
 
@@ -82,7 +85,7 @@ def predict(
 @jax.jit(static_argnames="method")
 def recommend(method: Method, memory: Any, history: History, cube: Cube, key: Array) -> Array:
     """The point (d,) with the lowest posterior mean."""
-    posterior, _ = model(method, memory, history.only(history.finished), cube)
+    posterior, _ = model(method, memory, history, cube)
 
     def score(u: Array) -> Array:
         return -1e3 * posterior.predict(u)[0]  # The ascent stops at gains of 0.001.
@@ -96,5 +99,5 @@ def acquisition(
     method: Method, memory: Any, history: History, cube: Cube, key: Array, u: Array
 ) -> Array:
     """The acquisition's scores at u (m, d), as a step with this key would see them."""
-    posterior, _ = model(method, memory, history, cube)
+    posterior, _ = model(method, memory, history, cube, pending=True)
     return (method if isinstance(method, ModelBased) else default()).scorer(posterior, key)(u)

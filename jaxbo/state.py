@@ -108,7 +108,9 @@ def _record(state: State, row: Array, x: Array, y: Array, invalid: Array, fault:
 def _on_bucket(state: State, sizes: tuple[int, ...], function: Any, *args: Any) -> Any:
     def work(size: int) -> Any:
         rows = state.history.resize(size)
-        return function(state.method, state.memory, rows, state.codec.cube(), *args)
+        return function(
+            state.method, state.memory, rows, state.codec.cube(noisy=state.noisy), *args
+        )
 
     return buckets.switch(sizes, extent(state.history.status), work)
 
@@ -134,7 +136,7 @@ def init(
 
 @functools.partial(_transition, static=("sizes",))
 def step(state: State, key: Array, sizes: tuple[int, ...]) -> tuple[State, Any]:
-    memory, u, exhausted = _on_bucket(state, sizes, search.suggest, key, state.noisy)
+    memory, u, exhausted = _on_bucket(state, sizes, search.suggest, key)
     row, fault = _free_row(state)
     fault = jnp.where(exhausted, Fault.EXHAUSTED, fault)
     state = _update(state, fault, history=state.history.write(row, u), memory=memory, row=row)

@@ -64,7 +64,7 @@ class ModelBased:
         return Memory(surrogate, region, n_init, sobol_seed(key), jnp.int32(0), jnp.bool_(False))
 
     def scorer(self, posterior: Posterior, key: Array) -> Score:
-        """The acquisition, measured against the lowest mean at any trial: noise flatters results."""
+        """The acquisition, against the lowest mean at any trial, as noise flatters results."""
         return self.acquisition(
             posterior, jnp.min(posterior.fitted), jax.random.fold_in(key, 2**31)
         )
@@ -73,8 +73,8 @@ class ModelBased:
         self, memory: Memory, history: History, cube: Cube, key: Array
     ) -> tuple[Memory, Array]:
         region = self.region.update(memory.region, history, cube, memory.active)
-        rows = self.region.rows(region, history)
-        y = standardise(rows).y
+        rows, targets = standardise(self.region.rows(region, history))
+        y = targets.y
         active = (jnp.sum(rows.held) >= memory.n_init) & jnp.any(y != 0)
 
         def search() -> tuple[Any, Array]:

@@ -19,7 +19,7 @@ from jaxbo.study.ledger import Ledger
 from jaxbo.study.values import stable_repr
 
 
-def _key(seed: Array, number: Array) -> Array:
+def _key(seed: Any, number: Any) -> Array:
     return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), number)
 
 
@@ -28,7 +28,7 @@ def _init(method: Method, cube: Cube, seed: Array, budget: int | None) -> Any:
     return method.init(cube, jax.random.wrap_key_data(seed, impl="threefry2x32"), budget)
 
 
-@jax.jit(static_argnames=("method", "noisy"))
+@jax.jit(static_argnames="method")
 def _suggest(
     method: Method,
     memory: Any,
@@ -36,9 +36,8 @@ def _suggest(
     cube: Cube,
     seed: Array,
     number: Array,
-    noisy: bool,
 ) -> tuple[Any, Array, Array]:
-    return search.suggest(method, memory, history, cube, _key(seed, number), noisy)
+    return search.suggest(method, memory, history, cube, _key(seed, number))
 
 
 class Engine:
@@ -47,10 +46,10 @@ class Engine:
     def __init__(
         self, ledger: Ledger, method: Method, seed: int, noisy: bool, budget: int | None
     ) -> None:
-        self._ledger, self._method, self._noisy = ledger, method, noisy
+        self._ledger, self._method = ledger, method
         self._seed = np.random.SeedSequence(seed).generate_state(2)
         self._dtype = jnp.result_type(float)
-        self._cube = ledger.values.codec.cube(self._dtype)
+        self._cube = ledger.values.codec.cube(self._dtype, noisy)
         self._first = jax.device_get(_init(method, self._cube, self._seed, budget))
         pairs, self._tree = jax.tree.flatten_with_path(self._first)
         fields = [(jax.tree_util.keystr(p), v.dtype.newbyteorder("<"), v.shape) for p, v in pairs]
@@ -64,7 +63,9 @@ class Engine:
         if record is None or record.body != self._signature or not record.data:
             return self._first
         packed = np.frombuffer(record.data, self._packed).reshape(())
-        return self._tree.unflatten([packed[name].copy() for name in self._packed.names or ()])
+        return jax.tree.unflatten(
+            self._tree, [packed[name].copy() for name in self._packed.names or ()]
+        )
 
     def remember(self, memory: Any) -> None:
         leaves = zip(jax.tree.leaves(memory), self._packed.names or (), strict=True)
@@ -74,7 +75,7 @@ class Engine:
         self._ledger.store.put("memory", 0, self._signature, data)
 
     def _history(self) -> tuple[History, float, float]:
-        """One bucket of rows with outcomes of order 1, and the shift and scale that undo that."""
+        """One bucket of rows with outcomes of order 1, and half the shift and scale that undo that."""
         rows = self._ledger.history.resize(bucket(len(self._ledger.trials)))
         half = rows.y / 2  # Differences of halves cannot overflow.
         low = half[rows.complete].min() if rows.complete.any() else 0.0
@@ -84,7 +85,7 @@ class Engine:
         with np.errstate(over="ignore"):
             y = np.minimum(excess / scale, 1e30).astype(self._dtype)
         history = History(rows.x.astype(self._dtype), y, rows.status.copy(), rows.arrival.copy())
-        return history, 2 * low, 2 * scale
+        return history, low, scale
 
     def _model(self) -> tuple[Method, Any, History, Cube]:
         return self._method, self._memory(), self._history()[0], self._cube
@@ -104,9 +105,7 @@ class Engine:
             cube = dataclasses.replace(
                 cube, low=np.where(free, cube.low, at), high=np.where(free, cube.high, at)
             )
-        memory, u, exhausted = _suggest(
-            method, memory, history, cube, self._seed, self._number(), self._noisy
-        )
+        memory, u, exhausted = _suggest(method, memory, history, cube, self._seed, self._number())
         if np.asarray(exhausted):
             raise exception(Fault.EXHAUSTED)
         x = values.decode(np.asarray(u))
@@ -123,7 +122,7 @@ class Engine:
         mean, std = np.array(search.predict(*self._model(), self._unit(xs)), np.float64)[
             :, : len(xs)
         ]
-        return self._ledger.sign * (shift + scale * mean), scale * std
+        return self._ledger.sign * 2 * (shift + scale * mean), 2 * (scale * std)
 
     def acquisition(self, xs: np.ndarray) -> np.ndarray:
         """The scores (m,) that the next suggestion would give to points (m, d)."""
