@@ -19,7 +19,7 @@ from jaxbo.core import (
     step,
 )
 from jaxbo.errors import SpaceExhausted
-from jaxbo.methods import DSP, MSR, ModelBased, Random, TuRBO
+from jaxbo.methods import DSP, MSR, ModelBased, Pooled, Random, TuRBO
 from jaxbo.space import Box, Choice, Float, Int
 from jaxbo.state import State
 from jaxbo.study import Result, StorageError, Study, Trial, maximize, minimize
@@ -32,6 +32,7 @@ __all__ = [
     "Float",
     "Int",
     "ModelBased",
+    "Pooled",
     "Random",
     "Result",
     "SpaceExhausted",

@@ -118,7 +118,7 @@ def init(
     if dtype not in (np.float32, jnp.result_type(float)):
         raise ValueError(f"dtype must be float32, or float64 with jax_enable_x64 set, got {dtype}")
     codec = jax.tree.map(lambda leaf: leaf.astype(dtype), Codec.of(space, dtype))
-    method, evict = search.resolve(method), on_full == "evict"
+    method, evict = search.resolve(method, len(codec.low)), on_full == "evict"
     return check(transitions.init(codec, _key(key), int(capacity), method, evict, bool(noisy)))
 
 

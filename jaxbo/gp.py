@@ -18,6 +18,7 @@ from jax import Array, lax
 from jaxbo.kernels import Kernel, Matern52, diagonal
 from jaxbo.linalg import gaussian_log_density, inverse_cholesky, matmul
 from jaxbo.priors import MaximumLikelihood, Params, Prior
+from jaxbo.warping import SOFTNESS, Warp, typical_excess
 
 _KERNEL = Matern52()
 _PRIOR = MaximumLikelihood()
@@ -69,18 +70,23 @@ def log_marginal_likelihood(
 class Fit:
     """A fit in progress. One flat vector keeps the compiled optimiser small."""
 
-    theta: Array  # (d + 3,) log lengthscales, log scale, log noise, mean
+    theta: Array  # (d + 4,) logs of the lengthscales, softness, scale and noise; then the mean
     moments: Any  # Adam's state
 
     @property
     def params(self) -> Params:
         positive = jnp.exp(self.theta)
-        return Params(positive[:-3], positive[-3], positive[-2], self.theta[-1])
+        return Params(positive[:-4], positive[-3], positive[-2], self.theta[-1])
+
+    @property
+    def softness(self) -> Array:
+        """The knee of the targets' warp, if there is one, over their typical excess."""
+        return jnp.exp(self.theta[-4])
 
 
-def _flatten(params: Params, dim: int, dtype: Any) -> Array:
+def _flatten(params: Params, softness: float, dim: int, dtype: Any) -> Array:
     lengthscales = jnp.log(jnp.full(dim, params.lengthscales, dtype))
-    rest = jnp.array([math.log(params.scale), math.log(params.noise), params.mean], dtype)
+    rest = jnp.array([*map(math.log, (softness, params.scale, params.noise)), params.mean], dtype)
     return jnp.concatenate([lengthscales, rest])
 
 
@@ -90,25 +96,38 @@ def _adam() -> optax.GradientTransformation:
 
 def start_fit(prior: Prior, dim: int, dtype: Any) -> Fit:
     """A fit at the prior's starting point."""
-    theta = _flatten(prior.start(dim), dim, dtype)
+    theta = _flatten(prior.start(dim), 1.0, dim, dtype)
     return Fit(theta, _adam().init(theta))
 
 
 def continue_fit(
-    fit: Fit, x: Array, y: Array, mask: Array, steps: Any, kernel: Kernel, prior: Prior
+    fit: Fit,
+    x: Array,
+    y: Array,
+    mask: Array,
+    steps: Any,
+    kernel: Kernel,
+    prior: Prior,
+    warp: bool = False,
 ) -> Fit:
     """`steps` more steps of Adam up the log posterior; `steps` may be traced."""
     x, y, mask = lax.stop_gradient(_masked(x, y, mask))
     _, x = _centred(x, y, mask)
     dim = x.shape[1]
-    low, high = (_flatten(bound, dim, x.dtype) for bound in prior.bounds())
-    is_noise = jnp.arange(dim + 3) == dim + 1
-    # The noise may lie many orders of magnitude from its start, so it takes longer steps.
-    rate = jnp.where(is_noise, 3 * _RATE, _RATE).astype(x.dtype)
+    low, high = (
+        _flatten(*ends, dim, x.dtype) for ends in zip(prior.bounds(), SOFTNESS, strict=True)
+    )
+    is_noise = jnp.arange(dim + 4) == dim + 2
+    # Softness and noise may lie orders of magnitude from their starts, so they step further.
+    rate = _RATE * jnp.array([1] * dim + [2, 1, 3, 1], x.dtype)
+    excess = typical_excess(y, mask) if warp else None
 
     def log_posterior(theta: Array) -> Array:
-        params = Fit(theta, None).params
-        return _log_likelihood(kernel, params, x, y, mask) + prior.log_density(params)
+        fit, targets, log_jacobian = Fit(theta, None), y, jnp.zeros((), x.dtype)
+        if excess is not None:
+            _, targets, log_jacobian = Warp.apply(y, mask, fit.softness * excess)
+        likelihood = _log_likelihood(kernel, fit.params, x, targets, mask) + log_jacobian
+        return likelihood + prior.log_density(fit.params)
 
     def climb(_: Array, fit: Fit) -> Fit:
         slope = jax.grad(log_posterior)(fit.theta)
@@ -151,6 +170,7 @@ class Posterior:
     fitted: Array  # (n,) posterior mean at each row, +inf for padding
     retries: Array  # times the factorisation needed more jitter
     kernel: Any = dataclasses.field(metadata={"static": True})
+    warp: Warp | None = None  # what made its targets from the standardised outcomes
 
     @property
     def lengthscales(self) -> Array:
@@ -170,6 +190,10 @@ class Posterior:
         least = self.params.scale * jnp.finfo(x.dtype).eps
         variance = jnp.maximum(self.params.scale * prior - explained, least)
         return self.params.mean + matmul(self.alpha, cross), jnp.sqrt(variance)
+
+    def unwarped(self, x: Array) -> tuple[Array, Array]:
+        """Like `predict`, but of the targets as they were before any warp."""
+        return self.predict(x) if self.warp is None else self.warp.moments(*self.predict(x))
 
     def sample(self, key: Array, features: int = 512) -> Callable[[Array], Array]:
         """A function (m, d) → (m,) drawn from the posterior by Matheron's rule (Wilson 2020)."""

@@ -64,6 +64,27 @@ class MaximumLikelihood:
 
 
 @dataclasses.dataclass(frozen=True)
+class PooledLengthscales(MaximumLikelihood):
+    """Log lengthscales lie within about `spread` of their own mean, wherever that is.
+
+    From a few results, maximum likelihood declares axes irrelevant and never varies them again.
+    It also sets a mean so bad that nothing new is explored; here that stays near the results'.
+    """
+
+    spread: float = 0.7
+
+    def bounds(self) -> tuple[Params, Params]:
+        low, high = super().bounds()
+        return dataclasses.replace(low, mean=-0.5), dataclasses.replace(high, mean=0.5)
+
+    def log_density(self, params: Params) -> Array:
+        logs = jnp.log(params.lengthscales)
+        return super().log_density(params) - jnp.sum((logs - logs.mean()) ** 2) / (
+            2 * self.spread**2
+        )
+
+
+@dataclasses.dataclass(frozen=True)
 class DimensionScaled:
     """DSP's choice (Hvarfner, Hellsten and Nardi 2024): ℓ ~ LogNormal(√2 + ½ ln d, √3).
 

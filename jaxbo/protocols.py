@@ -41,6 +41,9 @@ class Posterior(Protocol):
     def predict(self, x: Array) -> tuple[Array, Array]:
         """Mean and standard deviation at x (m, d), each (m,)."""
 
+    def unwarped(self, x: Array) -> tuple[Array, Array]:
+        """The same for the targets as given, if the surrogate models a transform of them."""
+
     def sample(self, key: Array, features: int) -> Score:
         """One function drawn from the posterior."""
 

@@ -17,10 +17,10 @@ from jaxbo.protocols import Method, Posterior
 _RANDOM_TRIES = 8
 
 
-def resolve(method: Method | None) -> Method:
+def resolve(method: Method | None, dim: int) -> Method:
     """`method`, checked, or the default."""
     if method is None:
-        return default()
+        return default(dim)
     if isinstance(method, type) or not isinstance(method, Method):
         raise TypeError(f"method must be an instance such as jaxbo.MSR(), got {method!r}")
     return method
@@ -65,7 +65,7 @@ def model(
     if isinstance(method, ModelBased):
         surrogate, memory = method.surrogate, memory.surrogate
     else:
-        surrogate = default().surrogate
+        surrogate = default(cube.dim).surrogate
         memory = surrogate.init(cube)
     history, targets = standardise(history)
     rows = history if pending else history.only(history.finished)
@@ -78,7 +78,7 @@ def predict(
 ) -> tuple[Array, Array]:
     """Posterior mean and standard deviation at u (m, d), in the units of the history's outcomes."""
     posterior, targets = model(method, memory, history, cube)
-    mean, std = posterior.predict(u)
+    mean, std = posterior.unwarped(u)
     return targets.shift + targets.scale * mean, targets.scale * std
 
 
@@ -88,7 +88,7 @@ def recommend(method: Method, memory: Any, history: History, cube: Cube, key: Ar
     posterior, _ = model(method, memory, history, cube)
 
     def score(u: Array) -> Array:
-        return -1e3 * posterior.predict(u)[0]  # The ascent stops at gains of 0.001.
+        return -1e3 * posterior.unwarped(u)[0]  # The ascent stops at gains of 0.001.
 
     u, value = MultiStart(steps=100)(score, history, cube, cube.bounds, posterior.lengthscales, key)
     return u[jnp.argmax(value)]
@@ -100,4 +100,6 @@ def acquisition(
 ) -> Array:
     """The acquisition's scores at u (m, d), as a step with this key would see them."""
     posterior, _ = model(method, memory, history, cube, pending=True)
-    return (method if isinstance(method, ModelBased) else default()).scorer(posterior, key)(u)
+    return (method if isinstance(method, ModelBased) else default(cube.dim)).scorer(posterior, key)(
+        u
+    )

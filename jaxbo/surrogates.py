@@ -12,6 +12,7 @@ from jaxbo.errors import require_count
 from jaxbo.history import History
 from jaxbo.kernels import Kernel, Matern52, OneHot
 from jaxbo.priors import MaximumLikelihood, Prior
+from jaxbo.warping import Warp, typical_excess
 
 
 @jax.tree_util.register_dataclass
@@ -30,6 +31,7 @@ class GP:
     They are fitted afresh, by `fit_steps` steps from the prior's start, once the results have
     grown by `refit_every` or by half. Between those fits, each new result gets `warm_steps` more
     steps. Warm steps alone would let the lengthscales settle on what the first results suggested.
+    With `warp`, it models the targets through a fitted `Warp`.
     """
 
     kernel: Kernel = Matern52()
@@ -37,6 +39,7 @@ class GP:
     refit_every: int = 16
     fit_steps: int = 15
     warm_steps: int = 1
+    warp: bool = False
 
     def __post_init__(self) -> None:
         require_count(1, refit_every=self.refit_every)
@@ -56,10 +59,15 @@ class GP:
         )
         steps = jnp.where(fresh, self.fit_steps, self.warm_steps * (results > memory.fitted_at))
         fit = jax.tree.map(lambda a, b: jnp.where(fresh, a, b), self.init(cube).fit, memory.fit)
-        fit = gp.continue_fit(fit, history.x, y, known, steps, kernel, self.prior)
+        fit = gp.continue_fit(fit, history.x, y, known, steps, kernel, self.prior, self.warp)
+        warp = None
+        if self.warp:
+            warp, y, _ = Warp.apply(y, known, fit.softness * typical_excess(y, known))
         posterior = gp.posterior(
             fit.params, history.x, y, known, pending=history.pending, kernel=kernel
         )
         fallbacks = memory.fallbacks + (posterior.retries > 0).astype(jnp.int32)
         fresh_at = jnp.where(fresh, results, memory.fresh_at)
-        return GPMemory(fit, fresh_at, results, fallbacks), posterior
+        return GPMemory(fit, fresh_at, results, fallbacks), dataclasses.replace(
+            posterior, warp=warp
+        )

@@ -1,4 +1,4 @@
-"""The one model-based method, of which MSR, DSP and TuRBO are presets."""
+"""The one model-based method, of which MSR and its kin are presets."""
 
 import dataclasses
 import math
@@ -37,7 +37,7 @@ class ModelBased:
     """Sobol points first; then fit a surrogate, and maximise an acquisition within a region.
 
     The Sobol points last until `n_init` trials are held and two outcomes differ. By default
-    `n_init` is ⌊3√d⌋, and at most a fifth of the budget.
+    `n_init` is ⌊3√d⌋ or `least_init` if larger, and at most a fifth of the budget.
     """
 
     surrogate: Surrogate = GP()
@@ -45,6 +45,7 @@ class ModelBased:
     maximiser: Maximiser = MultiStart()
     region: Region = WholeSpace()
     n_init: int | None = None
+    least_init: int = 0
 
     def __post_init__(self) -> None:
         if self.n_init is not None:
@@ -58,7 +59,8 @@ class ModelBased:
             raise TypeError("Thompson sampling needs a kernel with a `sample` method")
 
     def init(self, cube: Cube, key: Array, budget: int | None) -> Memory:
-        default = min(int(3 * math.sqrt(cube.dim)), math.inf if budget is None else budget // 5)
+        default = max(int(3 * math.sqrt(cube.dim)), self.least_init)
+        default = default if budget is None else min(default, budget // 5)
         n_init = jnp.int32(default if self.n_init is None else self.n_init)
         surrogate, region = self.surrogate.init(cube), self.region.init(cube)
         return Memory(surrogate, region, n_init, sobol_seed(key), jnp.int32(0), jnp.bool_(False))

@@ -1,10 +1,10 @@
-"""Published methods, as compositions of the shared parts."""
+"""Named methods, as compositions of the shared parts."""
 
 from jaxbo.acquisitions import Acquisition, LogEI, Thompson
 from jaxbo.kernels import RBF, Kernel, Matern52
 from jaxbo.maximisers import MultiStart, Perturbations
 from jaxbo.methods.model_based import ModelBased
-from jaxbo.priors import Bounded, DimensionScaled, MaximumLikelihood
+from jaxbo.priors import Bounded, DimensionScaled, MaximumLikelihood, PooledLengthscales
 from jaxbo.regions import TrustRegion
 from jaxbo.surrogates import GP
 
@@ -48,6 +48,18 @@ def TuRBO(
     return ModelBased(surrogate, acquisition, Perturbations(), TrustRegion(), n_init)
 
 
-def default() -> ModelBased:
-    """What `method=None` means."""
-    return MSR()
+def Pooled(
+    *,
+    n_init: int | None = None,
+    acquisition: Acquisition = LogEI(),
+    kernel: Kernel = Matern52(),
+    refit_every: int = GP.refit_every,
+) -> ModelBased:
+    """MSR for tuning a few parameters: pooled lengthscales, and a fitted warp of the results."""
+    surrogate = GP(kernel, PooledLengthscales(), refit_every, warp=True)
+    return ModelBased(surrogate, acquisition, MultiStart(), n_init=n_init, least_init=10)
+
+
+def default(dim: int) -> ModelBased:
+    """What `method=None` means for `dim` scalar parameters."""
+    return Pooled() if dim < 20 else MSR()

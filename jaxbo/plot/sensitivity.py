@@ -39,11 +39,11 @@ def _total_effects(method: Method, memory: Any, history: History, cube: Cube) ->
     """
     posterior, _ = model(method, memory, history, cube)
     a, b = cube.snap(jax.random.uniform(jax.random.key(0), (2, _SAMPLES, cube.dim), cube.dtype))
-    base = posterior.predict(a)[0]
+    base = posterior.unwarped(a)[0]
 
     def effects(axes: Array, n: int) -> Array:
         def effect(j: Array) -> Array:
-            moved = posterior.predict(a[:n].at[:, j].set(b[:n, j]))[0]
+            moved = posterior.unwarped(a[:n].at[:, j].set(b[:n, j]))[0]
             return jnp.mean((moved - base[:n]) ** 2) / 2
 
         return lax.map(effect, axes)

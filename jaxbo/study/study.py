@@ -46,8 +46,9 @@ class Study:
         if direction not in ("minimize", "maximize"):
             raise ValueError(f'direction must be "minimize" or "maximize", got {direction!r}')
         require_count(0, seed=seed, budget=budget or 0)
-        self.direction, self.method = direction, search.resolve(method)
-        self._ledger = Ledger(Values(space), direction, path, widen)
+        values = Values(space)
+        self.direction, self.method = direction, search.resolve(method, len(values.codec.low))
+        self._ledger = Ledger(values, direction, path, widen)
         self._options = seed, bool(noisy), budget
         self._built = self._ledger.values, Engine(self._ledger, self.method, *self._options)
         with contextlib.suppress(StorageError):  # A file that cannot be written can still be read.

@@ -13,6 +13,7 @@ import jaxbo
 METHODS = {
     "MSR": jaxbo.MSR,
     "DSP": jaxbo.DSP,
+    "Pooled": jaxbo.Pooled,
     "TuRBO": jaxbo.TuRBO,
     "Random": jaxbo.Random,
 }

@@ -11,7 +11,9 @@ from jaxbo.outcomes import diverged
 
 KEYS = list(jax.random.split(jax.random.key(0), 200))
 METHODS = pytest.mark.parametrize(
-    "method", [jaxbo.MSR(), jaxbo.DSP(), jaxbo.TuRBO()], ids=["MSR", "DSP", "TuRBO"]
+    "method",
+    [jaxbo.Pooled(), jaxbo.MSR(), jaxbo.DSP(), jaxbo.TuRBO()],
+    ids=["Pooled", "MSR", "DSP", "TuRBO"],
 )
 SQUARE = jaxbo.Box(np.zeros(2), np.ones(2))
 
@@ -93,6 +95,31 @@ def test_recommend_sees_through_noise():
     assert bowl(jaxbo.recommend(state, KEYS[0])) < 0.005
     mean, std = jaxbo.predict(state, np.array([0.3, 0.3]))
     assert jaxbo.best(state)[1] < -0.07 and abs(mean) < 0.03 and std < 0.025
+
+
+def test_noise_is_fitted_rather_than_interpolated():
+    rng = np.random.default_rng(0)
+    xs = rng.random((100, 2))
+    ys = bowl(xs) + rng.normal(0, 0.05, 100)
+    state = jaxbo.add(jaxbo.init(SQUARE, KEYS[0], 128), xs, ys)
+    assert np.std(jaxbo.predict(state, xs)[0] - ys) == pytest.approx(0.05, rel=0.25)
+
+
+def test_a_lone_failure_does_not_hide_the_optimum_beside_it():
+    xs = np.random.default_rng(0).random((20, 2))
+    xs[0] = 0.31
+    state = jaxbo.add(jaxbo.init(SQUARE, KEYS[0], 128), xs, [np.nan, *bowl(xs[1:])])
+    assert bowl(jaxbo.recommend(state, KEYS[0])) < 0.002
+
+
+def test_a_long_bad_tail_does_not_flatten_the_good_results():
+    def steep(x):
+        return np.expm1(10 * np.sqrt(bowl(x) + 0.01))
+
+    state, xs = search(steep, 35)
+    assert bowl(xs).min() < 2e-4 and state.memory.surrogate.fit.softness < 1
+    grid = np.random.default_rng(0).random((100, 2))
+    assert jaxbo.predict(state, grid)[0].min() > 0.5 * steep(np.full(2, 0.3))
 
 
 def test_turbo_shrinks_and_then_restarts():
