@@ -2,7 +2,8 @@
 
     python benchmarks/quality.py --problems lasso-dna,rover --methods MSR,Random --data FOLDER
 
-Problems are lasso-dna, rover, branin, hartmann6, and hartmann6-D, levy-D or ackley-D in D
+Problems are lasso-dna, rover, ant, humanoid, svm and mopta08, whose files are in --data (for
+mopta08, mopta08_elf64.bin); branin and hartmann6; and hartmann6-D, levy-D or ackley-D in D
 dimensions. Methods are jaxbo's, by name and with their defaults, and optuna-gp and optuna-tpe.
 
 Each finished run is appended to one JSON-lines file per problem, as the evaluations that improved
@@ -32,8 +33,10 @@ CHECKPOINTS = (40, 100, 200, 500, 1000)
 
 
 def build(name, data):
-    if name in ("lasso-dna", "rover"):
+    if name in ("lasso-dna", "rover", "ant", "humanoid", "svm"):
         return getattr(problems, name.replace("-", "_"))(data)
+    if name == "mopta08":
+        return problems.mopta08(Path(data) / "mopta08_elf64.bin")
     if name in ("branin", "hartmann6"):
         return getattr(problems, name)()
     if match := re.fullmatch(r"(hartmann6|levy|ackley)-(\d+)", name):

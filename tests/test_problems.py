@@ -225,7 +225,8 @@ def test_missing_file(tmp_path, name):
         (CENTRES, b"\xef\xbb\xbf0.1,0.2\r\n\r\n", "1 centres, not 113"),
         (CENTRES, b"x,y\n0.1,0.2\n0.3", "line 3.*not two numbers"),
         (CENTRES, b"x,y\nNA,0.2\n", "line 2.*not two numbers"),
-        (CENTRES, b"x,y\n0.1,0.2\n0.1,nan\n", "line 3.*unit square"),
+        (CENTRES, b"x,y\n0.1,0.2\n0.1,nan\n", "line 3.*number 2 is nan"),
+        (CENTRES, b"x,y\n0.1,0.2\n0.1,1.5\n", "line 3.*unit square"),
         pytest.param(CENTRES, b"0.1,0.2\n" * 113, "checksum", id="other centres"),
     ],
 )

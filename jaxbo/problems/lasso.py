@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from jaxbo.problems.problem import Problem, read_data
+from jaxbo.problems.problem import Problem, needs_extra, one_blas_thread, read_data
 
 _ROWS, _FEATURES = 2000, 180
 _MAX_SOLVES = 30
@@ -34,12 +34,8 @@ def lasso_dna(data: str | Path) -> Problem:
 
     Coordinate j sets log αⱼ, from α_max/1e5 at 0 to α_max at 1. Cannot be traced by JAX.
     """
-    try:
+    with needs_extra("Lasso-DNA", "scikit-learn", "problems"):
         from sklearn.model_selection import KFold, train_test_split
-    except ImportError as error:
-        raise ImportError(
-            'Lasso-DNA needs scikit-learn: run `pip install ".[problems]"` in a clone of jaxbo.'
-        ) from error
 
     table = read_data(Path(data) / "dna.scale", _parse, _ORIGIN)
     table, _ = train_test_split(table, test_size=0.15, random_state=42)
@@ -59,8 +55,7 @@ def _validation_error(folds: list[_Fold], alpha_max: float, x: Any) -> float:
     errors = []
     # The folds have nearly the same solution, so each starts from the signs of the one before.
     signs = np.sign(folds[0].xy) * (np.abs(folds[0].xy) > len(folds[0].y) * alpha)
-    # On matrices this small, BLAS threads cost several times what they save.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         for fold in folds:
             w = _active_set(fold, alpha, signs)
             if w is None:
@@ -102,14 +97,6 @@ def _coordinate_descent(fold: _Fold, alpha: np.ndarray) -> np.ndarray:
     # With vⱼ = αⱼwⱼ the weighted Lasso is a plain one, of penalty 1, on the columns Xⱼ/αⱼ.
     model = Lasso(1.0, fit_intercept=False, precompute=True, tol=1e-8, max_iter=100_000)
     return model.fit(fold.x / alpha, fold.y).coef_ / alpha
-
-
-@functools.cache
-def _thread_pools() -> Any:
-    """Cached because finding the pools takes longer than an evaluation."""
-    from threadpoolctl import ThreadpoolController  # Installed with scikit-learn.
-
-    return ThreadpoolController()
 
 
 def _parse(text: str) -> np.ndarray:

@@ -1,7 +1,9 @@
 """What every benchmark problem shares."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +32,40 @@ class Problem:
         return Box(np.zeros(self.dim), np.ones(self.dim))
 
     def __call__(self, x: Any) -> Any:
+        return self.function(self._point(x))
+
+    def _point(self, x: Any) -> Any:
         if not hasattr(x, "__array_namespace__"):
             x = np.asarray(x, dtype=float)
         if x.shape != (self.dim,):
             raise ValueError(
                 f"{self.name} takes one point of shape ({self.dim},), but got shape {x.shape}."
             )
-        return self.function(x)
+        return x
+
+
+@contextlib.contextmanager
+def needs_extra(problem: str, packages: str, extra: str) -> Iterator[None]:
+    """Turn a failed import into advice on installing the extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f'{problem} needs {packages}: run `pip install ".[{extra}]"` in a clone of jaxbo.'
+        ) from error
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager:
+    """On small matrices, BLAS threads cost several times what they save."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    """Cached because finding the pools takes longer than an evaluation."""
+    from threadpoolctl import ThreadpoolController  # Installed with scikit-learn.
+
+    return ThreadpoolController()
 
 
 def read_data(path: Path, parse: Callable[[str], Any], origin: str) -> Any:

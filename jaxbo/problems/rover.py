@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.interpolate import splev, splprep
 
 from jaxbo.problems.problem import Problem, read_data
+from jaxbo.problems.table import parse_rows
 
 _POINTS, _OBSTACLES = 30, 113
 _HALF_WIDTH = 0.025
@@ -67,24 +67,13 @@ def _blocked(path: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def _parse(text: str) -> np.ndarray:
     """The (113, 2) centres. The checksum makes it safe to be lenient about their layout."""
-    rows: list[tuple[float, float]] = []
-    for number, line in enumerate(text.splitlines(), start=1):
-        cells = re.findall(r"[^\s,;\"'\[\]]+", line.partition("#")[0])
-        is_header = not rows and not any(cell[0].isdigit() for cell in cells)
-        if not cells or is_header:
-            continue
-        try:
-            x, y = map(float, cells)
-        except ValueError as error:
-            raise ValueError(
-                f"line {number}, {line[:40]!r}, is not two numbers written like 0.25,0.75"
-            ) from error
-        if not (0 <= x <= 1 and 0 <= y <= 1):
-            raise ValueError(f"line {number}, {line[:40]!r}, is not a point of the unit square")
-        rows.append((x, y))
+    rows = parse_rows(text, ["x", "y"], "two numbers written like 0.25,0.75")
+    for number, row in rows.items():
+        if row.min() < 0 or row.max() > 1:
+            raise ValueError(f"line {number}, {row.tolist()}, is not a point of the unit square")
     if len(rows) != _OBSTACLES:
         raise ValueError(f"it has {len(rows)} centres, not {_OBSTACLES}")
-    centres = np.array(sorted(rows))
+    centres = np.array(sorted(map(tuple, rows.values())))
     if hashlib.sha256(np.rint(centres * 1e8).astype("<i8").tobytes()).hexdigest() != _DIGEST:
         raise ValueError(
             "its checksum is wrong: a centre was changed, rounded or cut short, or y precedes x"
