@@ -15,6 +15,7 @@ from jax import Array
 from jax.scipy.special import erfc
 
 from jaxbo.protocols import Posterior, Score
+from jaxbo.tracing import compiled
 
 Acquisition = Callable[[Posterior, Array, Array], Score]
 
@@ -48,10 +49,12 @@ def _log_h_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Ar
     return value, slope * tangents[0]
 
 
-@jax.jit
+@compiled()
 def log_expected_improvement(mean: Array, std: Array, best: Array) -> Array:
     """log E[max(best − f, 0)] for f ~ N(mean, std²), accurate where EI itself underflows."""
-    return _log_h((best - mean) / std) + jnp.log(std)
+    certain = std == 0
+    std, gain = jnp.where(certain, 1, std), jnp.where(certain, jnp.maximum(best - mean, 0), 1)
+    return jnp.where(certain, jnp.log(gain), _log_h((best - mean) / std) + jnp.log(std))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbo.protocols import Score
+from jaxbo.tracing import varying
 
 _TOLERANCE = 1e-3
 
@@ -54,5 +55,6 @@ def ascend(
 
     x = jnp.clip(starts, low, high)
     value, rate = jnp.full_like(x[:, 0], -jnp.inf), jnp.ones_like(x[:, :1])
-    _, _, x, value, _, _ = lax.while_loop(promising, climb, (0, x, x, value, 0 * x, rate))
+    first = varying((0, x, x, value, 0 * x, rate))
+    _, _, x, value, _, _ = lax.while_loop(promising, climb, first)
     return x, value

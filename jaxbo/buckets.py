@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,6 @@ from jax import Array, lax
 T = TypeVar("T")
 
 _FIRST = 128
-
-
-def traced(tree: Any) -> bool:
-    """Whether any leaf is a tracer, so that Python can neither read it nor raise on it."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def bucket(rows: int) -> int:

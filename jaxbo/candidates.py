@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbo.tracing import compiled
+
 _BITS = 10  # Sobol points come in independently scrambled blocks of 2**_BITS
 
 
@@ -49,7 +51,7 @@ def sobol_seed(key: Array) -> Array:
     return functools.reduce(lambda seed, word: _hash(seed + 1) ^ word, jax.random.key_data(key))
 
 
-@jax.jit(static_argnames=("dim", "dtype"))
+@compiled("dim", "dtype")
 def sobol(seed: Array, index: Array, dim: int, dtype: Any = float) -> Array:
     """Points `index` (...) of an Owen-scrambled Sobol sequence in the unit cube, shape (..., dim).
 
@@ -69,7 +71,7 @@ def perturbed_axes(uniform: Array) -> Array:
     return uniform <= jnp.maximum(20 / uniform.shape[-1], uniform.min(axis=-1, keepdims=True))
 
 
-@jax.jit(static_argnames="count")
+@compiled("count")
 def raasp(
     key: Array,
     x: Array,

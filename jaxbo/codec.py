@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbo.buckets import traced
 from jaxbo.cube import Cube
 from jaxbo.errors import COLUMN, Fault, exception
 from jaxbo.layout import Layout
+from jaxbo.tracing import traced
 
 
 def _first_fault(xp: Any, checks: dict[Fault, Any]) -> Any:

@@ -11,17 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.tree_util import Partial
 
 from jaxbo import buckets, search
 from jaxbo import state as transitions
-from jaxbo.buckets import traced
 from jaxbo.codec import Codec
 from jaxbo.errors import COLUMN, NO_RESULT, Fault, exception, require_count
 from jaxbo.history import EMPTY, extent
 from jaxbo.layout import numeric
 from jaxbo.protocols import Method
 from jaxbo.state import State
+from jaxbo.tracing import Snapshot, compiled, traced, varying
 
 
 def check(state: State) -> State:
@@ -61,9 +60,7 @@ def _with_result(state: State) -> State:
 
 def _key(key: Any) -> Array:
     """A typed key, so that both of JAX's kinds share one compilation."""
-    if not isinstance(key, jax.Array | np.ndarray) or key.shape != (
-        (2,) if key.dtype == np.uint32 else ()
-    ):
+    if not isinstance(key, jax.Array | np.ndarray) or key.ndim != (key.dtype == np.uint32):
         raise TypeError(f"expected one random key, such as jax.random.key(0), got {key!r}")
     if jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
         return key  # type: ignore[return-value]
@@ -78,7 +75,9 @@ def _sizes(state: State) -> tuple[int, ...]:
 
 
 def _point(state: State, x: Any, batch_axes: int | None = 0) -> list[Array]:
-    return state.codec.layout.arrays(state.codec.layout.split(x), batch_axes)
+    arrays = state.codec.layout.arrays(state.codec.layout.split(x), batch_axes)
+    # JAX would wrap a large NumPy integer round into range.
+    return [a.astype(state.dtype) if isinstance(a, np.ndarray) else a for a in arrays]
 
 
 def _outcomes(state: State, y: Any, shape: tuple[int, ...]) -> Array:
@@ -86,7 +85,11 @@ def _outcomes(state: State, y: Any, shape: tuple[int, ...]) -> Array:
     if y.shape not in (shape, (*shape, 1)):
         wanted = f"one value per point, shape {shape}" if shape else "one value"
         raise ValueError(f"the result must be {wanted}, but has shape {y.shape}")
-    with np.errstate(over="ignore"):
+    if isinstance(y, np.ndarray) and np.any(
+        np.isfinite(y) & (y < float(jnp.finfo(state.dtype).min))
+    ):
+        raise ValueError(f"the result {y.min()} is too low for {state.dtype}: scale it, or use x64")
+    with np.errstate(over="ignore"):  # One that is too high has diverged, and counts as failed.
         return y.astype(state.dtype).reshape(shape)
 
 
@@ -119,6 +122,8 @@ def init(
         raise ValueError(f"dtype must be float32, or float64 with jax_enable_x64 set, got {dtype}")
     codec = jax.tree.map(lambda leaf: leaf.astype(dtype), Codec.of(space, dtype))
     method, evict = search.resolve(method, len(codec.low)), on_full == "evict"
+    if evict and (getattr(method, "n_init", None) or 0) > capacity:
+        raise ValueError(f"a capacity of {capacity} can never hold the method's n_init trials")
     return check(transitions.init(codec, _key(key), int(capacity), method, evict, bool(noisy)))
 
 
@@ -154,7 +159,9 @@ def cancel(state: State, x: Any = None, *, row: Any = None) -> State:
 
 def best(state: State) -> tuple[Any, Array]:
     """The point with the lowest result, and that result. Traced, with none yet: NaN and +inf."""
-    return _with_result(state).codec.layout.unflatten(state.best_x), state.best_y
+    x = _with_result(state).best_x
+    x = jnp.where(jnp.isinf(state.best_y), jnp.nan, x) if traced(state.best_y) else x
+    return state.codec.layout.unflatten(x), state.best_y
 
 
 def recommend(state: State, key: Array) -> Any:
@@ -178,23 +185,28 @@ def grow(state: State, capacity: int) -> State:
 
     def enlarge(state: State) -> State:
         error = jnp.where(state.error % COLUMN == Fault.FULL, 0, state.error)
-        return dataclasses.replace(state, history=state.history.resize(capacity), error=error)
+        history = state.history.resize(capacity)
+        # The best result may have come when there was no row for it.
+        row = jnp.where(state.best_y < history.values.min(), state.capacity, capacity)
+        history = history.write(row, state.codec.encode(state.best_x), state.best_y)
+        return dataclasses.replace(state, history=history, error=error)
 
+    enlarge = compiled()(enlarge)
     for _ in state.error.shape:
         enlarge = jax.vmap(enlarge)
     return check(enlarge(state))
 
 
-@jax.jit(static_argnames=("steps", "with_key", "sizes"))
+@compiled("steps", "sizes")
 def _run(
-    state: State, f: Partial, key: Array, steps: int, with_key: bool, sizes: tuple[int, ...]
+    state: State, f: Snapshot, key: Array, steps: int, sizes: tuple[int, ...]
 ) -> tuple[State, tuple[Any, Array]]:
     def trial(state: State, keys: Array) -> tuple[State, tuple[Any, Array]]:
         state, x = transitions.step(state, keys[0], sizes)
-        y = _outcomes(state, f(x, keys[1]) if with_key else f(x), ())
+        y = f(x, keys[1])
         return observe(state, x, y), (x, y)
 
-    return lax.scan(trial, state, jax.random.split(key, (steps, 2)))
+    return lax.scan(trial, varying(state, (f, key)), jax.random.split(key, (steps, 2)))
 
 
 def run(
@@ -210,14 +222,21 @@ def run(
         status = np.asarray(state.history.status)
         held, first = int(np.sum(status != EMPTY)), int(extent(status))
         last = min(last, buckets.bucket(first + steps))
-        cube = jax.device_get(state.codec).cube()
-        if not state.noisy and not state.evict and steps > cube.size:
-            raise exception(Fault.EXHAUSTED)
+        size = jax.device_get(state.codec).cube().size
+        if not state.noisy and not state.evict and held + steps > size:
+            tried = np.unique(np.asarray(state.history.x)[status != EMPTY].round(5), axis=0)
+            if len(tried) + steps > size:
+                raise exception(Fault.EXHAUSTED)
     if not state.evict and held + steps > state.capacity:
         raise ValueError(
             f"{steps} steps after {held} trials do not fit a capacity of {state.capacity}: "
             "call jaxbo.grow(state, capacity) first"
         )
-    f = f if isinstance(f, Partial) else Partial(f)
-    state, trials = _run(state, f, _key(key), steps, with_key, buckets.ladder(first, last))
+
+    def objective(x: Any, key: Array) -> Array:
+        return _outcomes(state, f(x, key) if with_key else f(x), ())
+
+    state, key = varying((state, _key(key)))
+    snapshot = Snapshot.of(f, objective, state.codec.layout.unflatten(state.best_x), key)
+    state, trials = _run(state, snapshot, key, steps, buckets.ladder(first, last))
     return check(state), trials

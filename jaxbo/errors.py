@@ -22,17 +22,19 @@ class Fault(enum.IntEnum):
     UNRESOLVED = enum.auto()
     OUTSIDE = enum.auto()
     OFF_GRID = enum.auto()
+    NAN = enum.auto()
 
 
 NO_RESULT = "there is no result yet: every trial so far is pending or has failed"
 COLUMN = 256  # what one column adds to an error code
 
 _MESSAGES = {
-    Fault.FULL: "the history is full: call jaxbo.grow(state, capacity) outside a trace, or pass "
-    'on_full="evict" to init',
+    Fault.FULL: "the history is full: call jaxbo.grow(state, capacity) outside a trace, cancel "
+    'pending trials, or pass on_full="evict" to init',
     Fault.EXHAUSTED: "the space is exhausted: every point has been tried or is pending. Pass "
     "noisy=True to allow repeats",
     Fault.NOT_PENDING: "no pending trial matches: it was told or cancelled already, or never asked",
+    Fault.NAN: "the method gave NaN: check your own kernel or acquisition, if there is one",
     Fault.NOT_FINITE: "{}: the bounds and their difference must be finite",
     Fault.REVERSED: "{}: low is above high",
     Fault.LOG_OF_ZERO: "{}: a log scale needs low > 0",

@@ -1,7 +1,8 @@
 """Exact Gaussian process regression: likelihood, fit and posterior.
 
 Notation: x (n, d) inputs, y (n,) outcomes, K their covariance with noise, L its Cholesky factor,
-W = L⁻¹, α = K⁻¹(y − mean). Rows where `mask` is False are padding and change nothing.
+W = L⁻¹, α = K⁻¹(y − mean). Rows where `mask` is False are padding and change nothing;
+without a mask, those whose y is not finite are.
 """
 
 import dataclasses
@@ -15,9 +16,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxbo.kernels import Kernel, Matern52, diagonal
+from jaxbo.kernels import Kernel, Matern52, diagonal, validate
 from jaxbo.linalg import gaussian_log_density, inverse_cholesky, matmul
 from jaxbo.priors import MaximumLikelihood, Params, Prior
+from jaxbo.tracing import compiled, varying
 from jaxbo.warping import SOFTNESS, Warp, typical_excess
 
 _KERNEL = Matern52()
@@ -32,7 +34,7 @@ def noise_floor(dtype: Any) -> float:
 
 def _masked(x: Array, y: Array, mask: Array | None) -> tuple[Array, Array, Array]:
     chex.assert_rank([x, y], [2, 1])
-    mask = jnp.ones(len(y), bool) if mask is None else mask
+    mask = jnp.isfinite(y) if mask is None else mask
     chex.assert_equal_shape_prefix([x, y, mask], 1)
     return jnp.where(mask[:, None], x, 0), jnp.where(mask, y, 0), mask
 
@@ -44,6 +46,7 @@ def _centred(x: Array, y: Array, mask: Array) -> tuple[Array, Array]:
 
 
 def _covariance(kernel: Kernel, params: Params, x: Array, mask: Array, noise: Array) -> Array:
+    chex.assert_shape(params.lengthscales, x.shape[1:], custom_message="one lengthscale per axis")
     signal = jnp.where(mask[:, None] & mask, params.scale * kernel(x, x, params.lengthscales), 0)
     # A point's distance from itself comes out of a matmul as rounding noise, not zero.
     variance = params.scale * diagonal(kernel, x, params.lengthscales) + noise
@@ -55,7 +58,7 @@ def _log_likelihood(kernel: Kernel, params: Params, x: Array, y: Array, mask: Ar
     return gaussian_log_density(cov, jnp.where(mask, y - params.mean, 0))
 
 
-@jax.jit(static_argnames="kernel")
+@compiled("kernel")
 def log_marginal_likelihood(
     params: Params, x: Array, y: Array, mask: Array | None = None, *, kernel: Kernel = _KERNEL
 ) -> Array:
@@ -137,10 +140,10 @@ def continue_fit(
         least_noise = theta[-3] + math.log(noise_floor(x.dtype))
         return Fit(jnp.where(is_noise, jnp.maximum(theta, least_noise), theta), moments)
 
-    return lax.fori_loop(0, steps, climb, fit)
+    return lax.fori_loop(0, steps, climb, varying(fit, (x, y, mask)))
 
 
-@jax.jit(static_argnames=("kernel", "prior"))
+@compiled("kernel", "prior")
 def fit(
     x: Array,
     y: Array,
@@ -152,6 +155,7 @@ def fit(
 ) -> Params:
     """Hyperparameters for x in the unit cube and standardised y; by default MSR's, from √d/10."""
     x, y, mask = _masked(x, y, mask)
+    validate(kernel, x.shape[1])
     start = start_fit(prior, x.shape[1], x.dtype)
     return continue_fit(start, x, y, mask, steps, kernel, prior).params
 
@@ -180,9 +184,10 @@ class Posterior:
         """(n, m). The data goes on the left, where a product need not repack it."""
         return self.params.scale * self.kernel(self.offsets, offsets, self.lengthscales)
 
-    @jax.jit
+    @compiled()
     def predict(self, x: Array) -> tuple[Array, Array]:
         """Mean and standard deviation of the noise-free function at x (m, d), each (m,)."""
+        chex.assert_shape(x, (None, len(self.centre)))
         offsets = x - self.centre
         cross = self._cross(offsets)
         prior = diagonal(self.kernel, offsets, self.lengthscales)
@@ -214,7 +219,7 @@ class Posterior:
         return sampled
 
 
-@jax.jit(static_argnames="kernel")
+@compiled("kernel")
 def posterior(
     params: Params,
     x: Array,
@@ -229,7 +234,7 @@ def posterior(
     Rows in `pending` (n,) have no outcome yet. They are believed to equal the posterior mean,
     which removes the uncertainty around them and leaves the mean as it is.
     """
-    mask = jnp.ones(len(y), bool) if mask is None else mask
+    mask = jnp.isfinite(y) if mask is None else mask
     pending = jnp.zeros_like(mask) if pending is None else pending
     # With pending rows last, the leading block of W is that of the known rows alone.
     order = jnp.argsort(pending)

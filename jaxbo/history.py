@@ -11,6 +11,7 @@ from jax import Array
 from jaxbo.cube import Cube
 
 EMPTY, PENDING, COMPLETE, FAILED = range(4)
+NEAR = 0.02  # Within this share of every axis, a point answers a pending trial, or would crowd it.
 
 
 @jax.tree_util.register_dataclass
@@ -90,16 +91,17 @@ class History:
         )
 
     def least_useful(self) -> Array:
-        """The row to evict: the oldest of the worse half, else a pending one, never the best.
+        """The row to evict: the oldest of the worse half. It is past the end if none can go.
 
-        Evicting the very worst would forget each disappointment at once, and invite it again.
+        The best and the pending stay. Evicting the very worst would forget each disappointment at
+        once, and invite it again.
         """
         values = self.values
-        median = jnp.nanmedian(jnp.where(self.complete, values, jnp.nan))
-        worse = self.finished & ~(values < median)
-        priority = jnp.where(worse, self.arrival, self.results + 1 + self.pending)
+        median = jnp.sort(values)[jnp.sum(self.complete) // 2]
         is_best = self.complete & (jnp.arange(self.capacity) == jnp.argmin(values))
-        return jnp.argmin(jnp.where(is_best, self.results + 3, priority))
+        spare = self.finished & (values >= median) & ~is_best
+        oldest = jnp.argmin(jnp.where(spare, self.arrival, self.results + 1))
+        return jnp.where(spare.any(), oldest, self.capacity)
 
     def contains(self, u: Array, cube: Cube) -> Array:
         """Whether each point of u (..., d) has been tried or is pending."""

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbo.linalg import matmul
+from jaxbo.tracing import compiled, traced
 
 Kernel = Callable[[Array, Array, Array], Array]
 
@@ -22,12 +23,13 @@ Kernel = Callable[[Array, Array, Array], Array]
 def squared_distances(x1: Array, x2: Array, lengthscales: Array) -> Array:
     """Σₖ (x1ᵢₖ − x2ⱼₖ)² / ℓₖ², shape (n, m), by one matmul and with no (n, m, d) array.
 
+    It is never quite zero, so its square root has a finite gradient.
     Rounding errors grow with the distance from the origin, so centre the inputs where it matters.
     """
     # Weighting one side leaves the other constant, so the gradient in ℓ is one matmul too.
     weights = lengthscales**-2
     norms = matmul(x1**2, weights)[:, None] + matmul(x2**2, weights)
-    return norms - 2 * matmul(x1, (x2 * weights).T)
+    return jnp.maximum(norms - 2 * matmul(x1, (x2 * weights).T), 1e-30)
 
 
 class Stationary(abc.ABC):
@@ -35,7 +37,7 @@ class Stationary(abc.ABC):
 
     @abc.abstractmethod
     def profile(self, r2: Array) -> Array:
-        """The kernel as a function of r², which rounding may have made slightly negative."""
+        """The kernel as a function of r²."""
 
     @abc.abstractmethod
     def frequencies(self, key: Array, shape: tuple[int, int], dtype: Any) -> Array:
@@ -54,7 +56,7 @@ class Stationary(abc.ABC):
         return lambda x: matmul(jnp.cos(matmul(x / lengthscales, omega.T) + phase), amplitude)
 
 
-@jax.jit(static_argnums=0)
+@compiled("kernel")
 def _gram(kernel: Stationary, x1: Array, x2: Array, lengthscales: Array) -> Array:
     return kernel.profile(squared_distances(x1, x2, lengthscales))
 
@@ -83,20 +85,16 @@ class Matern52(Stationary):
         return normal[:, 5:] / jnp.sqrt(jnp.mean(normal[:, :5] ** 2, axis=1, keepdims=True))
 
 
-def _root(r2: Array) -> Array:
-    return jnp.sqrt(5 * jnp.maximum(r2, 1e-30))
-
-
 @jax.custom_jvp
 def _matern52(r2: Array) -> Array:
-    s = _root(r2)
+    s = jnp.sqrt(5 * r2)
     return (1 + s + s**2 / 3) * jnp.exp(-s)
 
 
 @_matern52.defjvp
 def _matern52_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # Autodiff would divide a difference that cancels by r, which near a data point is noise.
-    s = _root(primals[0])
+    s = jnp.sqrt(5 * primals[0])
     return _matern52(primals[0]), -5 / 6 * (1 + s) * jnp.exp(-s) * tangents[0]
 
 
@@ -138,3 +136,19 @@ def diagonal(kernel: Kernel, x: Array, lengthscales: Array) -> Array:
     if isinstance(kernel, Stationary):
         return kernel.profile(jnp.zeros((), x.dtype))
     return jax.vmap(lambda row: kernel(row, row, lengthscales)[0, 0])(x[:, None])
+
+
+def validate(kernel: Kernel, dim: int) -> None:
+    """Refuses a kernel on which a fit would silently stand still."""
+    if isinstance(kernel, type) or not callable(kernel):
+        raise TypeError(f"kernel must be a function or an instance such as RBF(), got {kernel!r}")
+    if isinstance(kernel, RBF | Matern52):
+        return
+    with jax.ensure_compile_time_eval():
+        x = jnp.full((1, dim), 0.5)
+        slope = jax.grad(lambda scales: kernel(x, x, scales).sum())(jnp.ones(dim))
+        if not traced(slope) and not jnp.isfinite(slope).all():
+            raise ValueError(
+                "the kernel's gradient is not finite at distance zero, as happens with the square "
+                "root of a sum of squares: take the root of jaxbo.kernels.squared_distances"
+            )

@@ -54,7 +54,10 @@ def numeric(name: str, value: Any) -> Any:
 
 def _parse(name: str, start: int, parameter: Any) -> tuple[Slot, tuple[Any, Any, Any]]:
     if not isinstance(parameter, Parameter):
-        raise TypeError(f"{name}: expected a Box, Float, Int or Choice, got {parameter!r}")
+        raise TypeError(
+            f"{name}: expected a Box, Float, Int or Choice, got {parameter!r}. Write a range as "
+            "Float(low, high), several as Box(lows, highs), and options as Choice([...])"
+        )
     if isinstance(parameter, Choice):
         options = parameter.options
         if isinstance(options, str) or not isinstance(options, Sequence | np.ndarray):

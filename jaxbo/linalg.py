@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbo.tracing import varying
+
 _MAX_RETRIES = 8
 _SOLVE_ROWS = 256
 
@@ -54,7 +56,9 @@ def _factorise_one(cov: Array) -> tuple[Array, Array]:
         lower, retries = carry  # A failed factorisation raises nothing and is NaN.
         return jnp.isnan(lower[-1, -1]) & (retries < _MAX_RETRIES)
 
-    lower, retries = lax.while_loop(failed, retry, (cholesky(cov), jnp.zeros((), cov.dtype)))
+    lower, retries = lax.while_loop(
+        failed, retry, varying((cholesky(cov), jnp.zeros((), cov.dtype)))
+    )
     return _invert_lower(lower), retries
 
 

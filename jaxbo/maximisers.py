@@ -13,6 +13,7 @@ from jaxbo.cube import Cube
 from jaxbo.errors import require_count
 from jaxbo.history import History
 from jaxbo.protocols import Score
+from jaxbo.tracing import varying
 
 _ROUNDS = 3
 _MOVES = 32
@@ -91,7 +92,9 @@ class MultiStart:
             return (x[:, 0], value[:, 0]) if stepped.all() else climb(x[:, 0])
 
         x, value = (
-            lax.fori_loop(0, _ROUNDS, move_and_climb, (x, value)) if cube.discrete else climb(x)
+            lax.fori_loop(0, _ROUNDS, move_and_climb, varying((x, value)))
+            if cube.discrete
+            else climb(x)
         )
         # Every start may end on a point already tried, such as an optimum in a corner.
         spare = jnp.argmax(scores[: max(self.sobol, 1)], keepdims=True)

@@ -6,11 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbo.buckets import batch_max
 from jaxbo.history import FAILED, PENDING, History
 from jaxbo.kernels import squared_distances
+from jaxbo.tracing import varying
 
-_GAP = 100.0
+GAP = 100.0  # Beyond this, a result would flatten the others for the search.
+WIDE_GAP = 1e4  # Beyond this, no float32 model could tell the others apart at all.
+_CHUNK = 32
 _FIRST_RESULTS = 8
 
 
@@ -24,20 +26,20 @@ class Targets:
     scale: Array
 
 
-def diverged(history: History) -> Array:
-    """Rows beyond a gap: their excess over the best is 100 times that of the next row down.
+def diverged(history: History, gap: float = WIDE_GAP) -> Array:
+    """Rows beyond a gap: their excess over the best is `gap` times that of the next row down.
 
-    One such value would flatten all others. The gap must lie above the median and above the best
-    early result, so that a converged cluster does not turn ordinary results into outliers.
+    The gap must lie above the median and, unless it is vast, above the best early result, so that
+    a converged cluster does not turn ordinary results into outliers.
     """
     excess = jnp.where(history.complete, history.values - jnp.min(history.values), jnp.inf)
     early = jnp.where((history.arrival <= _FIRST_RESULTS) & (excess > 0), excess, jnp.inf).min()
     ranked = jnp.sort(excess)
     upper_half = 2 * jnp.arange(1, len(ranked)) >= jnp.sum(history.complete)
     below, above = ranked[:-1], ranked[1:]
-    floor = jnp.where(jnp.isfinite(early), early, 0)
-    gap = upper_half & (below > 0) & (above / _GAP > jnp.maximum(below, floor))
-    return history.complete & (excess >= jnp.min(jnp.where(gap, above, jnp.inf)))
+    floor = jnp.clip(jnp.where(jnp.isfinite(early), early, 0), below, WIDE_GAP * below)
+    beyond = upper_half & (below > 0) & (above / gap > floor)
+    return history.complete & (excess >= jnp.min(jnp.where(beyond, above, jnp.inf)))
 
 
 def accidental(history: History, bad: Array) -> Array:
@@ -46,23 +48,26 @@ def accidental(history: History, bad: Array) -> Array:
     A lone failure says little about its place: calling it terrible would hide an optimum there.
     """
 
-    def vote() -> Array:
+    def vote(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        waiting, excused = carry  # A few rows at a time, so that memory stays linear in the rows.
+        _, rows = lax.top_k(waiting.astype(history.x.dtype), min(_CHUNK, history.capacity))
         x = history.x - history.x[jnp.argmin(history.values)]
-        others = history.finished & ~jnp.eye(history.capacity, dtype=bool)
-        distances = jnp.where(others, squared_distances(x, x, jnp.ones_like(x[0])), jnp.inf)
+        others = history.finished & (rows[:, None] != jnp.arange(history.capacity))
+        distances = jnp.where(others, squared_distances(x[rows], x, jnp.ones_like(x[0])), jnp.inf)
         _, nearest = lax.top_k(-distances, min(3, history.capacity))
-        return bad & (jnp.sum(bad[nearest], axis=1) <= 1)
+        lone = bad[rows] & (jnp.sum(bad[nearest], axis=1) <= 1)
+        return waiting.at[rows].set(False), excused.at[rows].set(lone)
 
-    return lax.cond(batch_max(bad.any()), vote, lambda: bad)
+    return lax.while_loop(lambda carry: carry[0].any(), vote, varying((bad, bad), history))[1]
 
 
-def standardise(history: History) -> tuple[History, Targets]:
+def standardise(history: History, gap: float = GAP) -> tuple[History, Targets]:
     """The history as a surrogate should see it, and targets for its finished rows.
 
     Failed and diverged rows count as the worst of the rest. Accidental ones become pending, so
     that they are neither judged nor proposed again.
     """
-    good = history.complete & ~diverged(history)
+    good = history.complete & ~diverged(history, gap)
     excused = accidental(history, history.finished & ~good)
     status = jnp.where(
         excused, PENDING, jnp.where(history.complete & ~good, FAILED, history.status)
@@ -71,7 +76,7 @@ def standardise(history: History) -> tuple[History, Targets]:
     y = history.y[:, 0]
     low = jnp.where(good.any(), jnp.min(history.values), 0)
     width = jnp.max(jnp.where(good, y - low, 0))
-    width = jnp.where(width > 0, width, 1)
+    width = jnp.where(width > 0, width, jnp.where(low == 0, 1, jnp.abs(low)))
     # Mapping to [0, 1] first keeps the squares below from overflowing or underflowing.
     unit = jnp.where(good, (y - low) / width, 1)
     count = jnp.maximum(jnp.sum(history.finished, dtype=y.dtype), 1)

@@ -71,7 +71,7 @@ class PooledLengthscales(MaximumLikelihood):
     It also sets a mean so bad that nothing new is explored; here that stays near the results'.
     """
 
-    spread: float = 0.7
+    spread: float = 1.0
 
     def bounds(self) -> tuple[Params, Params]:
         low, high = super().bounds()

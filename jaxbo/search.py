@@ -2,17 +2,18 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbo.candidates import sobol, sobol_seed
 from jaxbo.cube import Cube
+from jaxbo.errors import Fault
 from jaxbo.history import History
 from jaxbo.maximisers import MultiStart
 from jaxbo.methods import ModelBased, default
-from jaxbo.outcomes import Targets, standardise
+from jaxbo.outcomes import GAP, WIDE_GAP, Targets, standardise
 from jaxbo.protocols import Method, Posterior
+from jaxbo.tracing import compiled, varying
 
 _RANDOM_TRIES = 8
 
@@ -40,39 +41,40 @@ def _unseen(u: Array, history: History, cube: Cube, key: Array) -> tuple[Array, 
 
     most = jnp.sum(history.held) + _RANDOM_TRIES + 1
     tries, u = lax.while_loop(
-        lambda carry: (carry[0] < most) & history.contains(carry[1], cube), retry, (jnp.int32(0), u)
+        lambda carry: (carry[0] < most) & history.contains(carry[1], cube),
+        retry,
+        varying((jnp.int32(0), u), (history, cube, key)),
     )
     return u, tries >= most
 
 
-@jax.jit(static_argnames="method")
+@compiled("method")
 def suggest(
     method: Method, memory: Any, history: History, cube: Cube, key: Array
 ) -> tuple[Any, Array, Array]:
-    """The next memory, a point (d,) that is new, and whether none was left."""
+    """The next memory, a point (d,) that is new, and a `Fault` or 0."""
     memory, u = method.propose(memory, history, cube, key)
-    u = cube.snap(jnp.where(jnp.isnan(u), 0.5, u))
-    return memory, *_unseen(u, history, cube, key)
+    new, exhausted = _unseen(cube.snap(jnp.where(jnp.isnan(u), 0.5, u)), history, cube, key)
+    fault = jnp.where(jnp.isnan(u).any(), Fault.NAN, jnp.where(exhausted, Fault.EXHAUSTED, 0))
+    return memory, new, fault
+
+
+def _modelling(method: Method, cube: Cube) -> ModelBased:
+    """A method that has no model borrows the default's."""
+    return method if isinstance(method, ModelBased) else default(cube.dim)
 
 
 def model(
-    method: Method, memory: Any, history: History, cube: Cube, pending: bool = False
+    method: Method, memory: Any, history: History, cube: Cube, gap: float = WIDE_GAP
 ) -> tuple[Posterior, Targets]:
-    """The posterior given the results, and `pending` trials if asked, fitted as the next step would fit it.
-
-    A method that has no model borrows the default's.
-    """
-    if isinstance(method, ModelBased):
-        surrogate, memory = method.surrogate, memory.surrogate
-    else:
-        surrogate = default(cube.dim).surrogate
-        memory = surrogate.init(cube)
-    history, targets = standardise(history)
-    rows = history if pending else history.only(history.finished)
-    return surrogate.fit(memory, rows, targets.y, cube)[1], targets
+    """A posterior fitted afresh to the results alone, less those that diverged by `gap`."""
+    surrogate = _modelling(method, cube).surrogate
+    history, targets = standardise(history, gap)
+    rows = history.only(history.finished)
+    return surrogate.fit(surrogate.init(cube), rows, targets.y, cube)[1], targets
 
 
-@jax.jit(static_argnames="method")
+@compiled("method")
 def predict(
     method: Method, memory: Any, history: History, cube: Cube, u: Array
 ) -> tuple[Array, Array]:
@@ -82,10 +84,10 @@ def predict(
     return targets.shift + targets.scale * mean, targets.scale * std
 
 
-@jax.jit(static_argnames="method")
+@compiled("method")
 def recommend(method: Method, memory: Any, history: History, cube: Cube, key: Array) -> Array:
     """The point (d,) with the lowest posterior mean."""
-    posterior, _ = model(method, memory, history, cube)
+    posterior, _ = model(method, memory, history, cube, GAP)
 
     def score(u: Array) -> Array:
         return -1e3 * posterior.unwarped(u)[0]  # The ascent stops at gains of 0.001.
@@ -94,12 +96,12 @@ def recommend(method: Method, memory: Any, history: History, cube: Cube, key: Ar
     return u[jnp.argmax(value)]
 
 
-@jax.jit(static_argnames="method")
+@compiled("method")
 def acquisition(
     method: Method, memory: Any, history: History, cube: Cube, key: Array, u: Array
 ) -> Array:
     """The acquisition's scores at u (m, d), as a step with this key would see them."""
-    posterior, _ = model(method, memory, history, cube, pending=True)
-    return (method if isinstance(method, ModelBased) else default(cube.dim)).scorer(posterior, key)(
-        u
-    )
+    modelling = _modelling(method, cube)
+    memory = memory.surrogate if modelling is method else modelling.surrogate.init(cube)
+    history, targets = standardise(history)
+    return modelling.scorer(modelling.surrogate.fit(memory, history, targets.y, cube)[1], key)(u)

@@ -12,10 +12,9 @@ from jax import Array, lax
 from jaxbo import buckets, search
 from jaxbo.codec import Codec
 from jaxbo.errors import Fault
-from jaxbo.history import EMPTY, History, extent
+from jaxbo.history import EMPTY, NEAR, History, extent
 from jaxbo.protocols import Method
-
-MATCH = 0.02  # A told point answers a pending one within this share of every axis.
+from jaxbo.tracing import compiled, varying
 
 
 @jax.tree_util.register_dataclass
@@ -44,14 +43,16 @@ class State:
 
 
 def _update(state: State, fault: Any = 0, **changes: Any) -> State:
-    error = jnp.where(state.error != 0, state.error, fault).astype(jnp.int32)
+    # The first fault stands, except FULL: `grow` clears that, and must not hide another.
+    yields = (state.error == 0) | ((state.error == Fault.FULL) & (fault != 0))
+    error = jnp.where(yields, fault, state.error).astype(jnp.int32)
     return dataclasses.replace(state, error=error, **changes)
 
 
 def _transition(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
     """Compiles `function(state, …) -> (state, result)` so that unchanged leaves are not copied."""
 
-    @jax.jit(static_argnames=static)
+    @compiled(*static)
     @functools.wraps(function)
     def changes(state: State, *args: Any, **kwargs: Any) -> tuple[list[Any], Any]:
         new, result = function(state, *args, **kwargs)
@@ -62,9 +63,8 @@ def _transition(function: Callable[..., Any], static: tuple[str, ...] = ()) -> C
         leaves, tree = jax.tree.flatten(state)
         changed, result = changes(state, *args, **kwargs)
         pairs = zip(changed, leaves, strict=True)
-        return jax.tree.unflatten(
-            tree, [old if leaf is None else leaf for leaf, old in pairs]
-        ), result
+        leaves = [old if leaf is None else leaf for leaf, old in pairs]
+        return jax.tree.unflatten(tree, leaves), result
 
     return apply
 
@@ -85,7 +85,7 @@ def _pending_row(state: State, u: Array | None, row: Array | None) -> tuple[Arra
 
     def nearest(size: int) -> tuple[Array, Array]:
         rows = history.resize(size)
-        tolerance = jnp.where(cube.levels > 0, cube.resolution, MATCH)
+        tolerance = jnp.where(cube.levels > 0, cube.resolution, NEAR)
         distance = jnp.where(rows.pending, jnp.max(jnp.abs(rows.x - u) / tolerance, 1), jnp.inf)
         return jnp.argmin(distance), jnp.min(distance) <= 1
 
@@ -115,7 +115,7 @@ def _on_bucket(state: State, sizes: tuple[int, ...], function: Any, *args: Any) 
     return buckets.switch(sizes, extent(state.history.status), work)
 
 
-@jax.jit(static_argnames=("capacity", "method", "evict", "noisy"))
+@compiled("capacity", "method", "evict", "noisy")
 def init(
     codec: Codec, key: Array, capacity: int, method: Method, evict: bool, noisy: bool
 ) -> State:
@@ -124,7 +124,7 @@ def init(
         History.empty(capacity, cube.dim, dtype),
         method.init(cube, key, capacity),
         codec,
-        best_x=jnp.full(cube.dim, jnp.nan, dtype),
+        best_x=jnp.zeros(cube.dim, dtype),
         best_y=jnp.full((), jnp.inf, dtype),
         row=jnp.int32(-1),
         error=codec.bounds_fault(dtype),
@@ -136,9 +136,10 @@ def init(
 
 @functools.partial(_transition, static=("sizes",))
 def step(state: State, key: Array, sizes: tuple[int, ...]) -> tuple[State, Any]:
-    memory, u, exhausted = _on_bucket(state, sizes, search.suggest, key)
+    state, key = varying((state, key))
+    memory, u, trouble = _on_bucket(state, sizes, search.suggest, key)
     row, fault = _free_row(state)
-    fault = jnp.where(exhausted, Fault.EXHAUSTED, fault)
+    fault = jnp.where(trouble != 0, trouble, fault)
     state = _update(state, fault, history=state.history.write(row, u), memory=memory, row=row)
     return state, state.codec.layout.unflatten(state.codec.decode(u))
 
@@ -148,24 +149,24 @@ def observe(state: State, arrays: list[Array], y: Array, row: Array | None) -> t
     x = state.codec.layout.flatten(arrays, state.dtype, jnp)
     pending, matched = _pending_row(state, state.codec.encode(x), row)
     free, fault = _free_row(state)
-    invalid = state.codec.point_fault(x, jnp.where(matched, MATCH, 0).astype(x.dtype))
+    invalid = state.codec.point_fault(x, jnp.where(matched, NEAR, 0).astype(x.dtype))
     if row is not None:
         invalid = jnp.where(matched, invalid, Fault.NOT_PENDING)
     row, fault = jnp.where(matched, pending, free), jnp.where(matched, 0, fault)
     return _record(state, row, x, y.astype(state.dtype), invalid, fault), None
 
 
-@jax.jit
+@compiled()
 def add(state: State, arrays: list[Array], ys: Array) -> State:
     def append(state: State, result: tuple[Array, Array]) -> tuple[State, None]:
         row, fault = _free_row(state)
         return _record(state, row, *result, state.codec.point_fault(result[0]), fault), None
 
     xs = state.codec.layout.flatten(arrays, state.dtype, jnp)
-    return lax.scan(append, state, (xs, ys.astype(state.dtype)))[0]
+    return lax.scan(append, varying(state, (xs, ys)), (xs, ys.astype(state.dtype)))[0]
 
 
-@jax.jit
+@compiled()
 def cancel(state: State, arrays: list[Array] | None, row: Array | None) -> State:
     codec = state.codec
     u = None if arrays is None else codec.encode(codec.layout.flatten(arrays, state.dtype, jnp))
@@ -177,15 +178,17 @@ def cancel(state: State, arrays: list[Array] | None, row: Array | None) -> State
     return _update(state, jnp.where(matched, 0, Fault.NOT_PENDING), history=history)
 
 
-@jax.jit(static_argnames="sizes")
+@compiled("sizes")
 def predict(state: State, arrays: list[Array], sizes: tuple[int, ...]) -> tuple[Array, Array]:
+    state = varying(state, arrays)
     u = state.codec.encode(state.codec.layout.flatten(arrays, state.dtype, jnp))
     mean, std = _on_bucket(state, sizes, search.predict, u.reshape(-1, u.shape[-1]))
     known = jnp.isfinite(state.best_y)
     return tuple(jnp.where(known, v, jnp.nan).reshape(u.shape[:-1]) for v in (mean, std))  # type: ignore[return-value]
 
 
-@jax.jit(static_argnames="sizes")
+@compiled("sizes")
 def recommend(state: State, key: Array, sizes: tuple[int, ...]) -> Any:
+    state, key = varying((state, key))
     x = state.codec.decode(_on_bucket(state, sizes, search.recommend, key))
     return state.codec.layout.unflatten(jnp.where(jnp.isfinite(state.best_y), x, jnp.nan))

@@ -10,7 +10,7 @@ from jaxbo import gp
 from jaxbo.cube import Cube
 from jaxbo.errors import require_count
 from jaxbo.history import History
-from jaxbo.kernels import Kernel, Matern52, OneHot
+from jaxbo.kernels import Kernel, Matern52, OneHot, validate
 from jaxbo.priors import MaximumLikelihood, Prior
 from jaxbo.warping import Warp, typical_excess
 
@@ -46,6 +46,7 @@ class GP:
         require_count(0, fit_steps=self.fit_steps, warm_steps=self.warm_steps)
 
     def init(self, cube: Cube) -> GPMemory:
+        validate(self.kernel, cube.dim + sum(options for _, options in cube.choices))
         zero = jnp.zeros((), jnp.int32)
         return GPMemory(gp.start_fit(self.prior, cube.dim, cube.dtype), zero, zero, zero)
 
@@ -58,7 +59,8 @@ class GP:
             self.refit_every, (memory.fresh_at + 1) // 2
         )
         steps = jnp.where(fresh, self.fit_steps, self.warm_steps * (results > memory.fitted_at))
-        fit = jax.tree.map(lambda a, b: jnp.where(fresh, a, b), self.init(cube).fit, memory.fit)
+        start = gp.start_fit(self.prior, cube.dim, cube.dtype)
+        fit = jax.tree.map(lambda a, b: jnp.where(fresh, a, b), start, memory.fit)
         fit = gp.continue_fit(fit, history.x, y, known, steps, kernel, self.prior, self.warp)
         warp = None
         if self.warp:

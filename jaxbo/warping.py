@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-SOFTNESS = (0.03, 1e3)  # the bounds of `softness`: from nearly a logarithm to nearly a line
+SOFTNESS = (1.0, 1e3)  # bounds of knee / typical excess; below 1, a search polishes for ever
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 
 

@@ -13,12 +13,23 @@ from jaxbo.buckets import batch_max
 from jaxbo.candidates import sobol, sobol_seed
 from jaxbo.cube import Cube
 from jaxbo.errors import require_count
-from jaxbo.history import History
+from jaxbo.history import NEAR, History
 from jaxbo.maximisers import MultiStart
 from jaxbo.outcomes import standardise
 from jaxbo.protocols import Maximiser, Posterior, Region, Score, Surrogate
 from jaxbo.regions import WholeSpace
 from jaxbo.surrogates import GP
+from jaxbo.tracing import varying
+
+
+def _choose(x: Array, value: Array, history: History, cube: Cube) -> Array:
+    """The best finalist, new and clear of pending trials if possible; NaN if the scores are."""
+    wide = dataclasses.replace(cube, resolution=jnp.full_like(cube.resolution, NEAR))
+    penalty = 2 * history.contains(x, cube) + history.only(history.pending).contains(x, wide)
+    allowed = penalty == penalty.min()
+    lowest = jnp.finfo(value.dtype).min
+    best = jnp.argmax(jnp.where(allowed, jnp.fmax(value, lowest), -jnp.inf))
+    return jnp.where(jnp.isnan(value[-1]) & ~jnp.isfinite(value).any(), jnp.nan, x[best])
 
 
 @jax.tree_util.register_dataclass
@@ -84,11 +95,11 @@ class ModelBased:
             scales = posterior.lengthscales
             box = self.region.box(region, rows.x[jnp.argmin(rows.values)], scales, cube)
             x, value = self.maximiser(self.scorer(posterior, key), rows, cube, box, scales, key)
-            return surrogate, x[jnp.argmax(jnp.where(history.contains(x, cube), -jnp.inf, value))]
+            return varying((surrogate, _choose(x, value, history, cube)), (history, key))
 
         design = self.surrogate.init(cube), sobol(memory.seed, memory.drawn, cube.dim, cube.dtype)
         # Under vmap the search runs if any study needs it, and each keeps what is its own.
-        found = lax.cond(batch_max(active), search, lambda: design)
+        found = lax.cond(batch_max(active), search, lambda: varying(design, (history, key)))
         surrogate, x = jax.tree.map(lambda a, b: jnp.where(active, a, b), found, design)
         drawn = jnp.where(active, memory.drawn, memory.drawn + 1)
         return Memory(surrogate, region, memory.n_init, memory.seed, drawn, active), x

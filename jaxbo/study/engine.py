@@ -12,23 +12,23 @@ from jax import Array
 from jaxbo import search
 from jaxbo.buckets import bucket
 from jaxbo.cube import Cube
-from jaxbo.errors import Fault, exception
 from jaxbo.history import History
 from jaxbo.protocols import Method
 from jaxbo.study.ledger import Ledger
 from jaxbo.study.values import stable_repr
+from jaxbo.tracing import compiled
 
 
 def _key(seed: Any, number: Any) -> Array:
     return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), number)
 
 
-@jax.jit(static_argnames=("method", "budget"))
+@compiled("method", "budget")
 def _init(method: Method, cube: Cube, seed: Array, budget: int | None) -> Any:
     return method.init(cube, jax.random.wrap_key_data(seed, impl="threefry2x32"), budget)
 
 
-@jax.jit(static_argnames="method")
+@compiled("method")
 def _suggest(
     method: Method,
     memory: Any,
@@ -75,13 +75,13 @@ class Engine:
         self._ledger.store.put("memory", 0, self._signature, data)
 
     def _history(self) -> tuple[History, float, float]:
-        """One bucket of rows with outcomes of order 1, and half the shift and scale that undo that."""
+        """A bucket of rows with outcomes of order 1; half the shift and scale that undo that."""
         rows = self._ledger.history.resize(bucket(len(self._ledger.trials)))
         half = rows.y / 2  # Differences of halves cannot overflow.
         low = half[rows.complete].min() if rows.complete.any() else 0.0
         excess = np.where(rows.complete[:, None], half - low, 0)
         ranked = np.sort(excess[excess > 0])
-        scale = ranked[(len(ranked) - 1) // 2] if len(ranked) else 0.5
+        scale = ranked[(len(ranked) - 1) // 2] if len(ranked) else abs(low) or 0.5
         with np.errstate(over="ignore"):
             y = np.minimum(excess / scale, 1e30).astype(self._dtype)
         history = History(rows.x.astype(self._dtype), y, rows.status.copy(), rows.arrival.copy())
@@ -105,9 +105,8 @@ class Engine:
             cube = dataclasses.replace(
                 cube, low=np.where(free, cube.low, at), high=np.where(free, cube.high, at)
             )
-        memory, u, exhausted = _suggest(method, memory, history, cube, self._seed, self._number())
-        if np.asarray(exhausted):
-            raise exception(Fault.EXHAUSTED)
+        memory, u, fault = _suggest(method, memory, history, cube, self._seed, self._number())
+        values.codec.throw(np.asarray(fault))
         x = values.decode(np.asarray(u))
         return x if fixed is None else np.where(free, x, fixed), memory
 

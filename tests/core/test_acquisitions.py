@@ -28,3 +28,8 @@ def test_log_ei_is_the_mean_improvement():
     draws = np.random.default_rng(0).normal(2.0, 3.0, 10**6)
     value = np.exp(log_expected_improvement(2.0, 3.0, 1.0))
     np.testing.assert_allclose(value, np.maximum(1 - draws, 0).mean(), rtol=0.01)
+
+
+def test_log_ei_of_a_certain_value():
+    value = log_expected_improvement(np.array([-1.0, 1.0, 2.0]), 0.0, 1.0)
+    np.testing.assert_allclose(value, [np.log(2), -np.inf, -np.inf])

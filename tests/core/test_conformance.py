@@ -167,6 +167,18 @@ def test_program_is_pure_and_asks_for_full_precision(make):
     assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", text))
 
 
+def test_traces_under_shard_map(make):
+    def study(key):
+        space = (BOX, jaxbo.Choice(["a", "b"]))
+        state = jaxbo.init(space, KEYS[0], 200, method=make())
+        state, (xs, _) = jaxbo.run(state, lambda x: f(x[0]), key[0], 3)
+        return jaxbo.predict(state, xs)[0]
+
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "studies")
+    sharded = jax.shard_map(study, mesh=mesh, in_specs=jax.P("studies"), out_specs=jax.P("studies"))
+    assert jax.eval_shape(sharded, KEYS[:1]).shape == (3,)
+
+
 def test_keeps_its_dtype_under_x64(make):
     with jax.enable_x64(True):
         for dtype in (np.float32, np.float64):

@@ -11,9 +11,14 @@ import pytest
 
 import jaxbo
 from jaxbo import Box, Choice, Float, Int, buckets
+from jaxbo.kernels import RBF, squared_distances
 
 KEY = jax.random.key(0)
 BOX = Box(np.array([-5.0, 0.1]), np.array([10.0, 0.3]))
+
+
+def naive(x1, x2, lengthscales):
+    return jnp.exp(-jnp.linalg.norm((x1[:, None] - x2) / lengthscales, axis=-1))
 
 
 def fresh(capacity=4, space=BOX, **options):
@@ -61,6 +66,15 @@ def test_bad_spaces_name_the_parameter(space, message):
         (lambda s: jaxbo.add(s, np.full((5, 2), 0.2), np.zeros(5)), "grow"),
         (lambda s: jaxbo.run(s, jnp.sum, KEY, 5), "grow"),
         (lambda s: jaxbo.run(s, jnp.sin, KEY, 2), "one value"),
+        (lambda s: jaxbo.observe(s, [0, 0.2], -1e39), "too low"),
+        (lambda s: jaxbo.observe(fresh(space=Int(0, 9)), 2**32 + 3, 1), "outside"),
+        (
+            lambda s: jaxbo.run(jaxbo.add(fresh(9, Int(0, 3)), [0, 1], [1, 1]), abs, KEY, 3),
+            "exhausted",
+        ),
+        (lambda s: jaxbo.init(BOX, KEY, 4, method=jaxbo.MSR(n_init=5), on_full="evict"), "n_init"),
+        (lambda s: jaxbo.init(BOX, KEY, 4, method=jaxbo.MSR(kernel=RBF)), "instance"),
+        (lambda s: jaxbo.init(BOX, KEY, 4, method=jaxbo.MSR(kernel=naive)), "distance zero"),
         (lambda s: jaxbo.step(s, 0), "random key"),
         (lambda s: jaxbo.step(jaxbo.step(s, KEY), KEY), "State"),
         (lambda s: jaxbo.grow(s, 2), "at least 4"),
@@ -117,8 +131,11 @@ def test_overflow_in_a_trace_keeps_the_rows_and_the_best_and_raises_later():
     chex.assert_trees_all_equal(state.history, full.history)
     with pytest.raises(ValueError, match="grow"):
         jaxbo.best(state)
-    x, y = jaxbo.best(jaxbo.grow(state, 8))
-    assert x.tolist() == [1, 0.25] and y == -1
+    grown = jaxbo.grow(state, 8)
+    x, y = jaxbo.best(grown)
+    assert x.tolist() == [1, 0.25] and y == -1 == grown.history.values[4]
+    with pytest.raises(ValueError, match="outside"):
+        jaxbo.grow(jax.jit(jaxbo.observe)(state, np.array([1, 9.0]), 0.0), 8)
 
 
 def test_a_bad_point_in_a_trace_is_left_out():
@@ -148,6 +165,10 @@ def test_eviction_spares_the_best_and_pending_trials():
     state = jaxbo.add(state, np.full((3, 2), 0.2), [7, np.nan, 8])
     assert state.history.status.tolist() == [2, 2, 3, 1]
     assert state.history.y[:2, 0].tolist() == [0, 8]
+    for key in jax.random.split(KEY, 2):
+        state, _ = jaxbo.step(state, jax.random.fold_in(key, 1))
+    with pytest.raises(ValueError, match="full"):
+        jaxbo.step(state, KEY)
 
 
 def test_run_passes_keys_and_takes_closures():
@@ -159,6 +180,32 @@ def test_run_passes_keys_and_takes_closures():
     _, (_, ys) = jax.vmap(study)(jnp.array([0.0, 10.0]))
     assert len(set(ys[0].tolist())) == 4
     np.testing.assert_allclose(ys[1] - ys[0], 10, rtol=1e-6)
+
+
+def test_run_sees_an_objectives_new_data():
+    data = {"shift": 0.0, "weights": np.zeros(2)}
+
+    def f(x):
+        return data["shift"] + (data["weights"] + 0 * x).sum()
+
+    results = []
+    for change in ({}, {"weights": np.ones(2)}, {"shift": 5.0}):
+        data |= change
+        results.append(jaxbo.run(fresh(), f, KEY, 1)[1][1].item())
+    assert results == [0, 2, 7]
+
+
+def test_works_under_jaxs_strict_settings():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"), jax.debug_nans():
+        state = jaxbo.init({"w": BOX, "n": Int(1, 9, log=True)}, KEY, 10)
+        state, (_, ys) = jaxbo.run(state, lambda x: x["w"][0], KEY, 10)
+        assert jaxbo.best(state)[1] == ys.min()
+
+
+def test_a_nan_acquisition_is_reported():
+    method = jaxbo.MSR(acquisition=lambda posterior, best, key: lambda x: jnp.log(-1 - x[:, 0]))
+    with pytest.raises(ValueError, match="NaN"):
+        jaxbo.step(modelled(20, 32, method), KEY)
 
 
 def modelled(n, capacity, method=None):
@@ -179,13 +226,14 @@ def test_predict_is_in_the_objectives_units_and_differentiable():
 
 
 def test_a_users_own_kernel_and_acquisition():
-    def rational(x1, x2, lengthscales):
-        return 1 / (1 + jnp.sum(((x1[:, None] - x2) / lengthscales) ** 2, axis=-1))
+    def matern32(x1, x2, lengthscales):
+        r = jnp.sqrt(3 * squared_distances(x1, x2, lengthscales))
+        return (1 + r) * jnp.exp(-r)
 
     def highest_mean(posterior, best, key):
         return lambda x: posterior.predict(x)[0]
 
-    state = modelled(20, 32, jaxbo.MSR(kernel=rational, acquisition=highest_mean))
+    state = modelled(20, 32, jaxbo.MSR(kernel=matern32, acquisition=highest_mean))
     state, x = jaxbo.step(state, KEY)
     lengthscales = state.memory.surrogate.fit.params.lengthscales
     assert x[0] > 9.5 and lengthscales[1] > lengthscales[0]

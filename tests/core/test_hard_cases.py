@@ -77,6 +77,7 @@ def test_diverged_results_are_no_worse_than_failures(seed):
     [
         ([1, 3, 1e6, 2, 1e30, 4], [2, 4]),
         ([1, 10, 100, 1e3, 1e4, 1e5], []),  # steep, but with no gap
+        ([1e30] * 8 + [*range(1, 21)], [*range(8)]),  # from the very start
         ([5, 5, 5, 5, 6, 5], []),
         ([0.9, 0.5, 0.2, 0.7, 0.3, 0.4, 0.6, 0.8, *np.arange(20) * 1e-6], []),  # converged
     ],
@@ -86,7 +87,7 @@ def test_what_counts_as_diverged(ys, expected):
     history = History(
         jnp.zeros((n, 1)), jnp.array(ys, float)[:, None], jnp.full(n, 2), jnp.arange(1, n + 1)
     )
-    assert np.flatnonzero(diverged(history.resize(32))).tolist() == expected
+    assert np.flatnonzero(diverged(history.resize(32), 100)).tolist() == expected
 
 
 def test_recommend_sees_through_noise():
@@ -117,9 +118,25 @@ def test_a_long_bad_tail_does_not_flatten_the_good_results():
         return np.expm1(10 * np.sqrt(bowl(x) + 0.01))
 
     state, xs = search(steep, 35)
-    assert bowl(xs).min() < 2e-4 and state.memory.surrogate.fit.softness < 1
+    assert bowl(xs).min() < 2e-4
     grid = np.random.default_rng(0).random((100, 2))
     assert jaxbo.predict(state, grid)[0].min() > 0.5 * steep(np.full(2, 0.3))
+
+
+def test_predict_believes_a_plateau_of_bad_results():
+    xs = np.random.default_rng(0).random((40, 2))
+    ys = np.where(xs[:, 0] > 0.6, 0.9, 0.02 + 0.005 * xs[:, 1])
+    state = jaxbo.add(jaxbo.init(SQUARE, KEYS[0], 128), xs, ys)
+    assert jaxbo.predict(state, xs)[0][xs[:, 0] > 0.7].min() > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_spreads_out_after_convergence(seed):
+    state, _ = search(bowl, 40, seed=seed)
+    for key in KEYS[100:104]:
+        state, _ = jaxbo.step(state, key)
+    batch = state.history.x[40:44]
+    assert np.abs(batch[:, None] - batch).max(axis=-1)[np.triu_indices(4, 1)].min() > 0.02
 
 
 def test_turbo_shrinks_and_then_restarts():
