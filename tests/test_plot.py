@@ -89,6 +89,13 @@ def test_convergence_of_a_study_is_in_the_order_told():
     assert [list(line.get_ydata()) for line in ax.lines] == [[1, 2], [5, 5, 6]]
 
 
+def test_convergence_leaves_out_cancelled_trials():
+    study = line_study((), method=jaxbo.Random())
+    study.add_many([(0.1, value) for value in (3, np.nan, np.nan, 1)])
+    study.cancel(1)
+    assert_array_equal(plot.convergence(study).lines[0].get_ydata(), [3, 3, 1])
+
+
 def test_convergence_of_many_runs_is_their_quartiles():
     ys = np.random.default_rng(0).normal(size=(6, 9))
     ax = plot.convergence(jnp.asarray(ys))
@@ -205,6 +212,13 @@ def test_slices_pass_through_the_best_point(mixed):
     x, mean = drawn(axes["lr"])["Mean"]
     assert_allclose(mean, [additive(mixed.x | {"lr": lr}) for lr in x], atol=0.2)
     assert_array_equal(drawn(axes["w[1]"])["Best"][:, 0], [mixed.x["w"][1], mixed.fun])
+
+
+def test_a_wide_band_does_not_flatten_the_slices(mixed, monkeypatch):
+    monkeypatch.setattr(plot.source, "predict", lambda _, xs: np.tile([[5], [100]], len(xs)))
+    for ax in plot.slices(mixed, ["lr", "act"], axes=plt.subplots(2)[1]).axes:
+        low, high = ax.get_ylim()
+        assert mixed.ys.min() - 2 < low < mixed.ys.min() and 5 < high < 7
 
 
 def test_contour_has_a_cell_for_each_option(mixed):

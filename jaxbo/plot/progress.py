@@ -23,10 +23,12 @@ def _runs(given: Any) -> list[Run]:
         return _runs([jax.tree.unflatten(tree, one) for one in zip(*leaves, strict=True)])
     if isinstance(given, source.Search):
         study = source.as_study(given)
-        told = [trial for trial in study.trials if trial.arrival]
-        # By arrival, so that rows that a state has evicted still count as evaluations.
+        told = [trial for trial in study.trials if trial.state in ("complete", "failed")]
         ys = np.full(max((trial.arrival for trial in told), default=0), np.nan)
-        ys[[trial.arrival - 1 for trial in told]] = np.array([t.value for t in told], float)
+        places = [trial.arrival - 1 for trial in told]
+        ys[places] = np.array([t.value for t in told], float)
+        # Gaps are a state's evicted rows, which were evaluations, or a study's cancelled trials.
+        ys = ys if isinstance(given, State) else ys[sorted(places)]
         return [(ys, study.direction)]
     if isinstance(given, list | tuple):
         if not all(v is None or isinstance(v, numbers.Real) or _is_scalar(v) for v in given):

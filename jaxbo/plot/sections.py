@@ -167,7 +167,11 @@ def slices(
     # One call for all panels, since each call fits the model.
     moments = np.array(source.predict(study, np.concatenate(lines)))
     pieces = np.split(moments, np.cumsum([len(x) for x in grids[:-1]], dtype=int), axis=1)
+    # A skewed posterior's band reaches far beyond any result, and would flatten the rest.
+    shown = np.append(moments[0], np.array([t.value for t in kinds["Observed"]], float))
+    margin = 0.15 * np.ptp(shown)
     for ax, p, x, piece in zip(axes, chosen, grids, pieces, strict=True):
+        ax.set_ylim(shown.min() - margin, shown.max() + margin)
         _band(ax, p, x, *piece)
         _mark_values(ax, p, kinds, study.direction)
         p.dress(ax)

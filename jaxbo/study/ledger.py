@@ -17,7 +17,8 @@ from jaxbo.study.storage import Record, Store
 from jaxbo.study.trial import Trial
 from jaxbo.study.values import Values
 
-RETRIES = 2  # of a point whose process died
+RETRIES = 2  # of a point whose process died, or whose failure was excused
+_DIED = "its process died"
 _STATUS = {"pending": PENDING, "complete": COMPLETE, "failed": FAILED}
 _COLUMNS = np.dtype("<f8")
 
@@ -35,7 +36,7 @@ class Ledger:
         self.sign = 1 if direction == "minimize" else -1
         self.direction, self._lock = direction, threading.RLock()
         if path is not None:  # A refused space must not leave a file behind.
-            settings.require_distinct(settings.describe(values, direction))
+            settings.require_identifiable(settings.describe(values, direction))
         self.store = Store(path)
         self.open(values, widen)
 
@@ -56,7 +57,7 @@ class Ledger:
         with self._lock:
             self.store.abort()
             if self.store.path:
-                settings.require_distinct(given)
+                settings.require_identifiable(given)
             self._offered = values, given
             if needs_writing():
                 with self.store.transaction():
@@ -77,9 +78,9 @@ class Ledger:
             self.pending: set[int] = set()
             self.queue: dict[int, Record] = {}  # points still to try
             self._queued = 0
-            self._ever_queued: set[bytes] = set()
+            self._sources: dict[int, bytes] = {}  # trial number → the queued point it came from
             self.memory: Record | None = None
-            self.results = self._version = 0
+            self._version = 0
             # Row i is trial i. Inputs are in the unit cube; outcomes are exact, and minimised.
             self.history = History.empty(bucket(0), len(self.values.codec.low), np.float64, np)
             self._unsure = False
@@ -91,7 +92,8 @@ class Ledger:
                 self._take(Trial.load(record.key, columns(record), self.values, record.body))
             elif record.kind == "queue":
                 self._queued = max(self._queued, record.key + 1)
-                self._ever_queued.add(record.data)
+                if "trial" in record.body:
+                    self._sources[record.body["trial"]] = record.data
                 self.queue[record.key] = record
                 if record.body["taken"]:
                     del self.queue[record.key]
@@ -117,9 +119,13 @@ class Ledger:
         self.history.y[row] = self.sign * (trial.value or 0.0)
         self.history.status[row] = _STATUS.get(trial.state, EMPTY)
         self.history.arrival[row] = trial.arrival
-        self.results = max(self.results, trial.arrival)
         (self.pending.add if trial.state == "pending" else self.pending.discard)(row)
         self.trials[row] = trial
+
+    @property
+    def results(self) -> int:
+        """The latest arrival."""
+        return int(self.history.arrival.max())
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -148,20 +154,40 @@ class Ledger:
         self, trial: Trial, value: float, error: str | None = None, ahead: int = 0
     ) -> Trial:
         """Writes a trial's result, after `ahead` others in this transaction."""
-        changes: dict[str, Any] = {"state": "complete", "value": value}
+        if trial.state == "abandoned":  # It was alive after all, so it needs no retry.
+            for record in self.queue.values():
+                if record.body["retry"] and record.data == _bytes(trial.x):
+                    self.put_taken(record)
+                    break
+        changes: dict[str, Any] = {"state": "complete", "value": value, "error": None}
         if not np.isfinite(value):
             changes = {"state": "failed", "error": error or f"the result was {value}"}
         return self.put(trial, arrival=self.results + ahead + 1, finished=time.time(), **changes)
+
+    def put_cancelled(self, trial: Trial) -> Trial:
+        """Writes a trial that no longer counts, even in the order of results."""
+        return self.put(trial, state="cancelled", arrival=0, finished=time.time())
 
     def put_queued(self, x: np.ndarray, notes: dict[str, Any], deaths: int | None = None) -> None:
         """Queues a point, NaN where the method is to choose. `deaths` marks a retry."""
         body = {"taken": False, "retry": deaths is not None, "deaths": deaths or 0, "notes": notes}
         self.store.put("queue", self._queued, body, _bytes(x))
 
+    def put_taken(self, queued: Record, **by: int) -> None:
+        """Takes a point off the queue. `trial=` gives the number of the trial that it becomes."""
+        self.store.put("queue", queued.key, queued.body | {"taken": True} | by, queued.data)
+
     def knows(self, x: np.ndarray) -> bool:
-        """Whether a point was ever queued, or is that of a trial that the search holds."""
-        same = np.all(self.history.x == self.values.codec.encode(x), axis=1) & self.history.held
-        return _bytes(x) in self._ever_queued or bool(same.any() and not np.isnan(x).any())
+        """Whether a point, or one that the method made of it, is queued or held by the search."""
+        data, history = _bytes(x), self.history
+        points = [x, *(self.trials[n].x for n, source in self._sources.items() if source == data)]
+        waiting = {record.data for record in self.queue.values()}
+
+        def held(point: np.ndarray) -> bool:
+            same = np.all(history.x == self.values.codec.encode(point), axis=1) & history.held
+            return bool(same.any() and not np.isnan(point).any())
+
+        return any(_bytes(point) in waiting or held(point) for point in points)
 
     def next_queued(self) -> Record | None:
         """Retries come first."""
@@ -179,6 +205,25 @@ class Ledger:
                 self.put(trial, state="abandoned", error=cause, finished=time.time())
                 self.put_queued(trial.x, trial.notes, deaths)
 
+    def excuse(self, numbers: list[int]) -> None:
+        """Cancels failures that a bug may explain, and queues again those that were queued.
+
+        The points may be to blame after all. So where a rerun would try the same ones, as the queue
+        and a model with unchanged results do, the failures stand after `RETRIES` excuses.
+        """
+        with self.writing():
+            excused = [t for t in self.trials.values() if t.state == "cancelled" and t.error]
+            latest = max(np.flatnonzero(self.history.complete), default=np.inf)
+            stuck = sum(t.number > latest for t in excused) >= RETRIES * len(numbers)
+            for trial in [self.trials[n] for n in numbers if self.trials[n].state == "failed"]:
+                if trial.number not in self._sources:
+                    if not stuck:
+                        self.put_cancelled(trial)
+                elif sum(np.array_equal(t.x, trial.x) for t in excused) < RETRIES:
+                    self.put_cancelled(trial)
+                    self.put_queued(trial.x, trial.notes, trial.deaths)
+                    self.preview()
+
     def running(self) -> list[Trial]:
         """The pending trials of `optimize` calls."""
         with self.reading():
@@ -189,7 +234,13 @@ class Ledger:
         if (path := self.store.path) is not None:
             for trial in self.running():
                 if not owners.alive(path, str(trial.owner)):
-                    self.abandon(trial.number, "its process died", died=True)
+                    self.abandon(trial.number, _DIED, died=True)
+
+
+def awaited(trial: Trial) -> bool:
+    """Whether a trial can take a result. A lost lock makes a live process look dead."""
+    presumed_dead = trial.state == "failed" and str(trial.error).startswith(_DIED)
+    return trial.state in ("pending", "abandoned") or presumed_dead
 
 
 def _bytes(x: np.ndarray) -> bytes:

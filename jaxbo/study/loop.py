@@ -16,6 +16,7 @@ import numpy as np
 
 from jaxbo.errors import SpaceExhausted, require_count
 from jaxbo.study import owners
+from jaxbo.study.ledger import awaited
 from jaxbo.study.storage import StorageError
 from jaxbo.study.trial import Trial
 from jaxbo.study.values import native
@@ -56,8 +57,23 @@ def _best(study: "Study") -> Trial | None:
 def _stale(study: "Study", patience: int | None) -> bool:
     if patience is None:
         return False
-    best = _best(study)
-    return study._ledger.results - (best.arrival if best else 0) >= patience
+    best, history = _best(study), study._ledger.history
+    since = history.finished & (history.arrival > (best.arrival if best else 0))
+    return int(np.sum(since)) >= patience
+
+
+def _warn_if_crowded_out(study: "Study", total: int) -> None:
+    """Trials from a bare `ask` may be long forgotten, unlike those that other workers run."""
+    ledger = study._ledger
+    with ledger.reading():
+        bare = sorted(n for n in ledger.pending if not ledger.trials[n].owner)
+        missing = total - (np.sum(ledger.history.held) - len(bare))
+    if bare and missing > 0:
+        warnings.warn(
+            f"stopping {missing} short of {total} trials, because trials {bare} from ask are still "
+            "pending and count towards the total: tell or cancel them",
+            stacklevel=4,
+        )
 
 
 def _store(study: "Study", trial: Trial, record: Callable[..., Trial], result: Any) -> Trial:
@@ -66,7 +82,10 @@ def _store(study: "Study", trial: Trial, record: Callable[..., Trial], result: A
         return record(trial, result)
     except Exception as error:
         with contextlib.suppress(ValueError, StorageError):
-            if (latest := study.trials[trial.number]).state != "pending":
+            if not awaited(latest := study.trials[trial.number]):
+                if latest.value != native(result):
+                    message = "Trial %d is already %s, so its result is not stored: %s"
+                    _log.warning(message, trial.number, latest.state, repr(result))
                 return latest
         error.add_note(f"Trial {trial.number} is not stored. The objective gave {result!r}.")
         raise
@@ -97,7 +116,7 @@ def _evaluate(
 
 @contextlib.contextmanager
 def _owner(study: "Study") -> Iterator[str]:
-    """A name for this call's trials. However the call ends, none of them stays pending."""
+    """A name for one trial's owner. However the block ends, the trial does not stay pending."""
     ledger = study._ledger
     with contextlib.ExitStack() as stack:
         with ledger.writing(), ledger.store.explained():
@@ -128,29 +147,33 @@ def optimize(
         raise TypeError("optimize needs n_trials, total_trials, timeout, patience or a callback")
     ledger, wants_trial = study._ledger, _wants_trial(f)
     deadline = time.monotonic() + (math.inf if limits.timeout is None else limits.timeout)
-    errors: list[Exception] = []
+    errors: dict[int, Exception] = {}  # by trial number, until the objective first works
     worked, bar = False, None
 
-    with _owner(study) as owner, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         if progress:
             from tqdm import tqdm
 
-            done = int(np.sum(ledger.history.finished)) if limits.n_trials is None else 0
+            with ledger.reading():
+                done = int(np.sum(ledger.history.finished)) if limits.n_trials is None else 0
             total = limits.total_trials if limits.n_trials is None else limits.n_trials
             bar = stack.enter_context(tqdm(total=total, initial=done, unit="trial"))
         for _ in itertools.islice(itertools.count(), limits.n_trials):
             if time.monotonic() >= deadline or _stale(study, limits.patience):
                 break
-            try:
-                trial = study._ask(owner, limits.total_trials)
-            except SpaceExhausted as exhausted:
-                warnings.warn(f"stopping: {exhausted}", stacklevel=3)
-                break
-            if trial is None:
-                break
-            trial, error = _evaluate(study, f, trial, wants_trial)
+            # A lock for each trial, so that losing one does not make later trials look dead too.
+            with _owner(study) as owner:
+                try:
+                    trial = study._ask(owner, limits.total_trials)
+                except SpaceExhausted as exhausted:
+                    warnings.warn(f"stopping: {exhausted}", stacklevel=3)
+                    break
+                if trial is None:
+                    _warn_if_crowded_out(study, limits.total_trials or 0)
+                    break
+                trial, error = _evaluate(study, f, trial, wants_trial)
             worked |= trial.state == "complete"
-            errors = [] if worked else [*errors, error] if error else errors
+            errors = {} if worked else errors | {trial.number: error} if error else errors
             if bar is not None:
                 if best := _best(study):
                     bar.set_postfix_str(f"best {best.value:.6g}", refresh=False)
@@ -159,8 +182,14 @@ def optimize(
             if len(errors) >= _HOPELESS or any(native(a) is True for a in answers):
                 break
     if len(errors) >= _HOPELESS or (errors and _best(study) is None):
-        errors[-1].add_note(
-            f"The objective raised in {len(errors)} trials and never worked. If the points were "
-            "not to blame, study.cancel(trial) makes the search forget each failure."
+        ledger.excuse(list(errors))
+        last, trials = errors[max(errors)], study.trials
+        failed = [n for n in errors if trials[n].state == "failed"]
+        advice = (
+            f"This keeps happening, so trials {failed} count as failed. If their points are not "
+            "to blame, study.cancel(trial) makes the search forget each."
+            if failed
+            else "They are cancelled and do not count: fix it and run again."
         )
-        raise errors[-1]
+        last.add_note(f"The objective raised in {len(errors)} trials and never worked. {advice}")
+        raise last

@@ -1,8 +1,9 @@
 """Tells whether the `optimize` call that took a trial is still alive.
 
-Each call locks an empty file beside the study, and the operating system frees the lock when the
-process dies. Unlike a process ID or a heartbeat, that holds across containers and long trials.
-SQLite takes the lock, because it does so alike on every platform and between threads.
+While a trial runs, its call locks an empty file beside the study, and the operating system frees
+the lock when the process dies. Unlike a process ID or a heartbeat, that holds across containers and
+long trials. SQLite takes the lock, because it does so alike on every platform and between threads.
+It is also lost if the file is deleted or its process reads it, so "dead" is only a presumption.
 """
 
 import contextlib

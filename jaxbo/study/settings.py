@@ -1,10 +1,18 @@
 """Describes a study's space and direction for its file, and compares two descriptions."""
 
+import ast
+import collections
+import contextlib
+import re
 from typing import Any
 
 import numpy as np
 
+from jaxbo import space as parameters
 from jaxbo.study.values import Values, labels
+
+# A label that many objects could have. Text, which starts with a quote, is its own value.
+_ANONYMOUS = re.compile(r"""(?!['"]).*(<locals>|<lambda>|<[\w.]+ object>)""", re.DOTALL)
 
 
 def describe(values: Values, direction: str) -> dict[str, Any]:
@@ -23,14 +31,39 @@ def describe(values: Values, direction: str) -> dict[str, Any]:
     return {"direction": direction, "space": space}
 
 
-def require_distinct(settings: dict[str, Any]) -> None:
-    """Refuses options whose order a file could not check."""
+class _Name(str):
+    """Stands in for an option, with the same label."""
+
+    __repr__ = str.__str__
+
+
+def _option(label: str) -> Any:
+    with contextlib.suppress(ValueError, SyntaxError):
+        if repr(value := ast.literal_eval(label)) == label:
+            return value
+    return _Name(label)
+
+
+def stand_in(stored: dict[str, Any]) -> dict[str, Any]:
+    """A flat space that has the description `stored`."""
+    # JAX sorts a plain dict's keys, which would reorder the columns of some nested spaces.
+    space: dict[str, Any] = {} if list(stored) == sorted(stored) else collections.OrderedDict()
+    for name, entry in stored.items():
+        fields = {k: [*map(_option, v)] if k == "options" else v for k, v in entry.items()}
+        space[name] = getattr(parameters, str(fields.pop("kind")))(**fields)
+    return space
+
+
+def require_identifiable(settings: dict[str, Any]) -> None:
+    """Refuses options that a file could mistake for each other, or for others on reopening."""
     for name, entry in settings["space"].items():
         options = entry.get("options", [])
-        if len(set(options)) < len(options):
+        counts = collections.Counter(options)
+        if vague := [label for label in options if counts[label] > 1 or _ANONYMOUS.match(label)]:
             raise ValueError(
-                f"{name}: a stored study cannot tell these options apart: {', '.join(options)}. "
-                "Make the options names, and look the objects up in the objective"
+                f"{name}: a stored study cannot tell these options from others with the same "
+                f"label: {', '.join(vague)}. Make the options strings, and look the objects up "
+                "in the objective"
             )
 
 

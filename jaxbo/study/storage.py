@@ -7,6 +7,7 @@ depend on how many records there are. docs/storage.md describes the format.
 import contextlib
 import json
 import os
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -48,6 +49,11 @@ class Store:
     """Not thread-safe: its owner holds a lock."""
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        if path is not None and re.match(r":memory:$|[\w+]{2,}:/", os.fspath(path)):
+            raise ValueError(
+                f'path must name a file, such as "tune.db", got {os.fspath(path)!r}. '
+                "Leave it out for a study in memory"
+            )
         self._transactions = 0
         self.path = None if path is None else Path(path).expanduser().resolve()
         with self.explained():

@@ -1,12 +1,13 @@
 """Level 3 of the API: ask and tell."""
 
+import collections
 import contextlib
 import numbers
 import os
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NoReturn, overload
 
 import numpy as np
@@ -14,10 +15,10 @@ import numpy as np
 from jaxbo import search
 from jaxbo.errors import NO_RESULT, SpaceExhausted, require_count
 from jaxbo.protocols import Method
-from jaxbo.study import loop, tables
+from jaxbo.study import loop, settings, tables
 from jaxbo.study.engine import Engine
-from jaxbo.study.ledger import Ledger, columns
-from jaxbo.study.storage import StorageError
+from jaxbo.study.ledger import Ledger, awaited, columns
+from jaxbo.study.storage import StorageError, Store
 from jaxbo.study.trial import Trial, storable
 from jaxbo.study.values import Values, outcome
 
@@ -47,12 +48,30 @@ class Study:
             raise ValueError(f'direction must be "minimize" or "maximize", got {direction!r}')
         require_count(0, seed=seed, budget=budget or 0)
         values = Values(space)
-        self.direction, self.method = direction, search.resolve(method, len(values.codec.low))
+        self._method = search.resolve(method, len(values.codec.low))
         self._ledger = Ledger(values, direction, path, widen)
         self._options = seed, bool(noisy), budget
         self._built = self._ledger.values, Engine(self._ledger, self.method, *self._options)
         with contextlib.suppress(StorageError):  # A file that cannot be written can still be read.
             self._ledger.reap()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **options: Any) -> "Study":
+        """Opens a file with its own direction and space: a flat dict, with objects as names."""
+        if not os.path.getsize(os.path.expanduser(path)):  # `Store` would start a study there.
+            raise StorageError(f"{path} is empty")
+        for record in Store(path).since(0):
+            if record.kind == "study":
+                space = settings.stand_in(record.body["space"])
+                return cls(space, record.body["direction"], path=path, **options)
+        raise StorageError(f"{path} holds no study")
+
+    def __repr__(self) -> str:
+        counts = collections.Counter(trial.state for trial in self.trials)
+        parts = [f"{n} {state}" for state, n in counts.items()] or ["no trials"]
+        parts += [f"best={self.best.value:.6g}"] if counts["complete"] else []
+        parts += [f"path={str(path)!r}"] if (path := self._ledger.store.path) else []
+        return f"Study({self.direction}, {', '.join(parts)})"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -66,6 +85,14 @@ class Study:
         if self._built[0] is not (values := self._ledger.values):
             self._built = values, Engine(self._ledger, self.method, *self._options)
         return self._built[1]
+
+    @property
+    def direction(self) -> str:
+        return self._ledger.direction
+
+    @property
+    def method(self) -> Method:
+        return self._method
 
     @property
     def space(self) -> Any:
@@ -89,21 +116,21 @@ class Study:
 
     def _next(self, fixed: np.ndarray | None, owner: str | None = None) -> Trial:
         """Writes a new pending trial. Call it while writing."""
-        ledger, inherited = self._ledger, {}
+        ledger, inherited, number = self._ledger, {}, len(self._ledger.trials)
         while fixed is None and (queued := ledger.next_queued()):
-            ledger.store.put("queue", queued.key, queued.body | {"taken": True}, queued.data)
             try:
                 x, memory = self._engine.suggest(columns(queued))
             except SpaceExhausted:  # Only with these values: the rest of the space may not be.
+                ledger.put_taken(queued)
                 ledger.preview()
             else:
+                ledger.put_taken(queued, trial=number)
                 inherited = {"_notes": queued.body["notes"], "deaths": queued.body["deaths"]}
                 break
         else:
             x, memory = self._engine.suggest(fixed)
         self._engine.remember(memory)
         x.flags.writeable = False
-        number = len(ledger.trials)
         return ledger.put(
             Trial(number, x, ledger.values, started=time.time(), owner=owner, **inherited)
         )
@@ -143,21 +170,21 @@ class Study:
                 warnings.warn(f"only {len(trials)} of {n} trials: {error}", stacklevel=2)
         return trials[0] if n is None else trials
 
-    def _stored(self, trial: Trial | int, *states: str) -> Trial:
+    def _stored(self, trial: Trial | int, allowed: Callable[[Trial], bool] | None = None) -> Trial:
         number = trial.number if isinstance(trial, Trial) else trial
         if isinstance(number, bool) or not isinstance(number, numbers.Integral):
             raise TypeError(f"expected a trial or its number, got {trial!r}")
         stored = self._ledger.trials.get(int(number))
         if stored is None or (isinstance(trial, Trial) and not np.array_equal(trial.x, stored.x)):
             raise ValueError(f"trial {number} is not from this study")
-        if states and stored.state not in states:
+        if allowed and not allowed(stored):
             raise ValueError(f"trial {number} is already {stored.state}")
         return stored
 
     def tell(self, trial: Trial | int, value: Any) -> Trial:
-        """Records a pending trial's result. NaN or an infinity makes it a failed trial."""
+        """Records a pending or abandoned trial's result. NaN or an infinity makes it fail."""
         with self._ledger.writing():
-            return self._ledger.put_result(self._stored(trial, "pending"), outcome(value))
+            return self._ledger.put_result(self._stored(trial, awaited), outcome(value))
 
     def fail(self, trial: Trial | int, cause: BaseException | str = "failed") -> Trial:
         """Records that a pending trial gave no result. The search then avoids its surroundings."""
@@ -167,13 +194,13 @@ class Study:
             else str(cause)
         )
         with self._ledger.writing():
-            return self._ledger.put_result(self._stored(trial, "pending"), np.nan, text)
+            return self._ledger.put_result(self._stored(trial, awaited), np.nan, text)
 
     def cancel(self, trial: Trial | int) -> Trial:
         """Makes the search forget a pending trial, or a failure that was not its point's fault."""
         with self._ledger.writing():
-            stored = self._stored(trial, "pending", "failed")
-            return self._ledger.put(stored, state="cancelled", finished=time.time())
+            stored = self._stored(trial, lambda t: t.state in ("pending", "failed"))
+            return self._ledger.put_cancelled(stored)
 
     def note(self, trial: Trial | int, /, **notes: Any) -> Trial:
         """Adds to a trial's `notes`: anything that JSON can hold, arrays and paths."""
@@ -197,7 +224,7 @@ class Study:
         """Records all of many results, or none if one is wrong.
 
         `records` is a DataFrame or a list of dicts, with columns named as in `to_dataframe` and the
-        result under `value`; or a list of (params, value) pairs.
+        result under `value`; or a list of (params, value) pairs, or of trials.
         """
         return self._add(tables.read(records, self._ledger.values, value))
 
@@ -206,7 +233,8 @@ class Study:
     ) -> None:
         """Queues a point to try first. The method chooses any parameter left out.
 
-        A point that was queued or tried before is skipped unless `again`, so a script can be rerun.
+        A point that is queued, or was tried and not cancelled, is skipped unless `again`, so a
+        script can be rerun.
         """
         ledger = self._ledger
         with ledger.writing():
@@ -226,6 +254,8 @@ class Study:
 
     def predict(self, points: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Posterior mean and standard deviation of the noise-free objective at a list of params."""
+        if isinstance(points, Mapping):
+            raise TypeError("predict takes a list of points: for one, pass [params]")
         with self._ledger.reading():
             xs = np.reshape([self._ledger.values.point(p) for p in points], (-1, len(self.best.x)))
             return self._engine.predict(xs)
@@ -250,7 +280,8 @@ class Study:
         Stops after `n_trials` more trials; once the study holds `total_trials` that are complete,
         failed or pending; when `timeout` seconds have passed; when `patience` results in a row
         bring no improvement; when a `callback(study, trial)` returns True; or when the space is
-        exhausted. An exception in `f` is a failed trial, but is raised if `f` never works.
+        exhausted. An exception in `f` is a failed trial. If `f` never works, it is raised and those
+        trials are cancelled.
         """
         limits = loop.Limits(n_trials, total_trials, timeout, patience)
         loop.optimize(self, f, limits, callbacks, progress)

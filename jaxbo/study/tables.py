@@ -106,10 +106,14 @@ def read(records: Any, values: Values, value: str) -> list[Row]:
     table = hasattr(records, "to_dict")
     for i, record in enumerate(records.to_dict("records") if table else records):
         try:
-            if isinstance(record, tuple | list) and len(record) == 2:
+            if isinstance(record, Trial):
+                if record.state in ("complete", "failed"):
+                    result = np.nan if record.value is None else record.value
+                    rows.append((values.point(record.params), result, record.notes, record.error))
+            elif isinstance(record, tuple | list) and len(record) == 2:
                 rows.append((values.point(record[0]), outcome(record[1]), None, None))
             elif not isinstance(record, Mapping):
-                raise TypeError(f"expected a dict or a (params, value) pair, got {record!r}")
+                raise TypeError(f"expected a dict, a trial or a (params, value) pair: {record!r}")
             elif row := _row(record, values, value):
                 rows.append(row)
         except (TypeError, ValueError) as error:

@@ -47,13 +47,13 @@ class Trial:
     _values: Values
     state: TrialState = "pending"
     value: float | None = None  # None unless complete
-    error: str | None = None  # why it failed or was abandoned
+    error: str | None = None  # why it failed or was abandoned; cancelling keeps it
     _notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     started: float | None = None  # Unix time
     finished: float | None = None
     arrival: int = 0  # 1 for the first result told, 2 for the second, …; 0 without one
     deaths: int = 0  # processes that died on this point before
-    owner: str | None = None  # the `optimize` call that runs it
+    owner: str | None = None  # the lock of the `optimize` call that runs it
 
     @property
     def params(self) -> Any:

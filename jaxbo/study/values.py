@@ -26,7 +26,7 @@ def _plain(value: Any) -> Any:
 
 def native(value: Any) -> Any:
     """Any library's array or number as Python's, even a tensor on a GPU or with a gradient."""
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not isinstance(value, type):  # An option may be np.float32.
         return value.tolist()
     other = isinstance(value, numbers.Number) and not isinstance(value, int | complex)
     return float(value) if other else value

@@ -6,7 +6,7 @@ import os
 import signal
 
 import numpy as np
-from study_spaces import POINT, loss, quick
+from study_spaces import POINT, loss, quick, states
 
 import jaxbo
 
@@ -63,6 +63,10 @@ def work_until_killed(pipe, path):
         study.optimize(loss, 3, callbacks=[acknowledge], progress=False)
         trial = study.ask()
         acknowledge(study, study.tell(trial, loss(trial.params)))
+
+
+def look(pipe, path):
+    pipe.send(states(_open(path)))
 
 
 def die_in_objective(pipe, path):

@@ -1,4 +1,5 @@
 import copy
+import functools
 import itertools
 import json
 import pickle
@@ -7,6 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -84,6 +86,26 @@ def test_a_bad_space_names_the_parameter_and_leaves_no_file(parameter, tmp_path)
 def test_bad_options_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Study(**{"space": SPACE} | options)
+
+
+@pytest.mark.parametrize("name", ["direction", "method", "space"])
+def test_settings_are_read_only(name):
+    study = quick()
+    with pytest.raises(AttributeError, match=name):
+        setattr(study, name, getattr(study, name))
+
+
+def test_the_repr_sums_up_the_study(tmp_path):
+    assert repr(quick()) == "Study(minimize, no trials)"
+    study = quick(direction="maximize", path=tmp_path / "s.db")
+    study.add(POINT, 0.5)
+    study.ask(2)
+    assert repr(study).startswith("Study(maximize, 1 complete, 2 pending, best=0.5, path=")
+
+
+def test_predict_says_that_it_takes_a_list():
+    with pytest.raises(TypeError, match=r"pass \[params\]"):
+        quick().predict(POINT)
 
 
 def test_equal_bounds_are_a_constant():
@@ -175,7 +197,13 @@ def test_a_failure_keeps_its_cause_and_can_be_forgotten():
 
 
 @pytest.mark.parametrize(
-    "options", [[None, "a", 1, True], [optax.adam, optax.sgd, (64, 64), {"depth": [1, 2]}]]
+    "options",
+    [
+        [None, "a", 1, True],
+        [optax.adam, optax.sgd, (64, 64), {"depth": [1, 2]}],
+        [jax.nn.relu, jax.nn.tanh, jax.nn.silu, jax.nn.gelu],
+        [Tensor, np.float32, functools.partial(optax.adam, b1=0.5), "<lambda>"],
+    ],
 )
 def test_the_users_own_options_come_back_after_reopening(options, tmp_path):
     space = SPACE | {"act": Choice(options)}
@@ -186,10 +214,24 @@ def test_the_users_own_options_come_back_after_reopening(options, tmp_path):
     assert all(t.params["act"] is option for t, option in zip(trials, options, strict=True))
 
 
-def test_options_that_a_file_cannot_tell_apart_are_refused(tmp_path):
-    with pytest.raises(ValueError, match="act: a stored study cannot tell"):
-        quick({"act": Choice([lambda: 1, lambda: 2])}, path=tmp_path / "s.db")
+@pytest.mark.parametrize(
+    "option",
+    [
+        None,
+        lambda: 1,
+        optax.constant_schedule(1),
+        optax.cosine_decay_schedule(1, 9),
+        optax.adam(1),
+        Tensor(),
+        [Tensor()],
+    ],
+)
+def test_options_that_a_file_cannot_identify_are_refused(option, tmp_path):
+    space = SPACE | {"act": Choice([None, "a", 1, option])}
+    with pytest.raises(ValueError, match=r"act: a stored study cannot tell.*options strings"):
+        quick(space, path=tmp_path / "s.db")
     assert not list(tmp_path.iterdir())
+    assert quick(space).add(POINT | {"act": option}, 1.0).params["act"] is option
 
 
 def test_a_grid_has_no_repeat_until_it_is_exhausted():
@@ -231,6 +273,17 @@ def test_queued_points_come_first_and_only_once():
     assert [t.notes for t in (whole, partial, chosen)] == [{"from": "queue"}] * 2 + [{}]
     study.enqueue(POINT, again=True)
     assert study.ask().params == POINT
+
+
+@pytest.mark.parametrize("point", [POINT, {"lr": 0.0123}])
+def test_a_point_whose_trial_was_cancelled_can_be_queued_again(point):
+    study = quick()
+    study.enqueue(point)
+    study.cancel(study.ask())
+    for _ in range(2):
+        study.enqueue(point)
+        study.ask()
+    assert [t.params["lr"] == point["lr"] for t in study.trials] == [True, True, False]
 
 
 def test_a_queued_part_with_no_new_point_does_not_block_the_rest():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from study_spaces import POINT, SPACE, WIDER, loss, quick, states
 
-from jaxbo import Choice, Float, Int, StorageError, Study
+from jaxbo import Box, Choice, Float, Int, Random, StorageError, Study
 
 # Written by jaxbo 0.1.0 with the default method. Never regenerate it: users have such files.
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1.db"
@@ -125,6 +125,39 @@ def test_a_missing_folder_or_a_folder_as_path_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", ["sqlite:///s.db", Path("postgresql+pg8000://s"), ":memory:"])
+def test_a_url_is_not_taken_for_a_file(name, tmp_path):
+    with contextlib.chdir(tmp_path), pytest.raises(ValueError, match="path must name a file"):
+        quick(path=name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_load_needs_no_space(path):
+    study = Study.load(path, method=Random())
+    assert study.trials == quick(path=path).trials and study.best.params == POINT
+    assert study.space["act"].options == SPACE["act"].options
+    assert path.read_bytes() == FIXTURE.read_bytes()
+
+
+def test_load_flattens_the_space_and_names_objects(tmp_path):
+    space = {"a": {"f": Choice([min, (1, 2)])}, "a-w": Box(np.zeros(2), 1)}
+    quick(space, direction="maximize", path=tmp_path / "s.db").add_many(
+        [({"a": {"f": f}, "a-w": [0, 1]}, value) for value, f in enumerate([(1, 2), min])]
+    )
+    study = Study.load(tmp_path / "s.db", method=Random())
+    assert [t.params["a.f"] for t in study.trials] == [(1, 2), "min"]
+    assert study.best.value == 1 and study.best.params["a-w"].tolist() == [0, 1]
+
+
+def test_load_starts_no_study(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        Study.load(path := tmp_path / "s.db")
+    path.touch()
+    with pytest.raises(StorageError, match="is empty"):
+        Study.load(path)
+    assert not path.read_bytes()
+
+
 def test_a_read_only_file_can_be_read_even_with_a_dead_workers_trial(tmp_path, monkeypatch):
     live, copy, connect = tmp_path / "live.db", tmp_path / "copy.db", sqlite3.connect
     quick(path=live).optimize(lambda params: len(str(shutil.copyfile(live, copy))), 2)
@@ -153,7 +186,8 @@ def test_a_full_disk_loses_nothing_and_the_study_goes_on_once_there_is_room(path
     with pytest.raises(StorageError, match="disk is full"):
         study.optimize(loss, 50)
     database.execute("PRAGMA max_page_count = 10000")
-    study.optimize(loss, total_trials=60)
+    with pytest.warns(UserWarning, match="still pending"):
+        study.optimize(loss, total_trials=60)
     assert states(study).count("complete") == 58 and study.trials == quick(path=path).trials
 
 

@@ -52,6 +52,15 @@ def test_patience_stops_when_results_bring_no_improvement(results):
     assert len(study.trials) == len(results)
 
 
+def test_patience_ignores_cancelled_trials():
+    study = quick()
+    study.optimize(scripted(0, np.nan, np.nan, 1), 4)
+    study.cancel(1)
+    study.cancel(2)
+    study.optimize(lambda params: 1, patience=3)
+    assert states(study).count("complete") == 4
+
+
 @pytest.mark.parametrize("truth", [bool, np.bool_, jnp.asarray])
 def test_every_callback_sees_each_trial_and_one_may_stop(truth):
     study, seen = quick(), []
@@ -100,10 +109,11 @@ def test_the_objective_can_ask_for_its_trial():
     assert [(t.value, t.notes["file"]) for t in study.trials] == [(0, "0.pt"), (1, "1.pt")]
 
 
-def test_a_trial_cancelled_while_it_runs_does_not_end_the_run():
+def test_a_trial_cancelled_while_it_runs_shows_its_result_and_the_run_goes_on(caplog):
     study = quick()
-    study.optimize(lambda params, trial: trial.number or study.cancel(trial).number, 2)
+    study.optimize(lambda params, trial: trial.number or study.cancel(trial).number + 0.125, 2)
     assert states(study) == ["cancelled", "complete"]
+    assert "already cancelled, so its result is not stored: 0.125" in caplog.text
 
 
 def test_failures_are_kept_and_shown_and_the_run_goes_on(caplog):
@@ -123,7 +133,70 @@ def test_an_objective_that_never_works_stops_with_its_own_traceback(budget, trie
     with pytest.raises(KeyError, match="rate") as caught:
         study.optimize(misspelt, budget)
     assert traceback.extract_tb(caught.tb)[-1].name == "misspelt"
-    assert states(study) == ["failed"] * tried
+    assert states(study) == ["cancelled"] * tried
+    assert all("misspelt" in trial.error for trial in study.trials)
+
+
+@pytest.mark.parametrize("broken_runs", [1, 2])
+def test_rerunning_a_fixed_script_finishes_the_job(broken_runs, tmp_path):
+    starts = [POINT, POINT | {"layers": 5}]
+
+    def script(f):
+        return jaxbo.minimize(f, SPACE, 10, x0=starts, path=tmp_path / "s.db", **QUIET)
+
+    for _ in range(broken_runs):
+        with pytest.raises(KeyError, match="run again"):
+            script(lambda params: params["rate"])
+    result = script(loss)
+    assert result.xs[:2] == starts and np.isfinite(result.ys).sum() == len(result.ys) == 10
+    assert [t.arrival for t in result.study.trials if t.arrival] == list(range(1, 11))
+
+
+def test_a_queued_part_is_tried_once_after_a_fix():
+    study = quick()
+    study.enqueue({"lr": 0.0123}, notes={"from": "queue"})
+    with pytest.raises(KeyError):
+        study.optimize(lambda params: params["rate"], 2)
+    for _ in range(2):
+        study.enqueue({"lr": 0.0123})
+        study.optimize(loss, 2)
+    again = [(t.number, t.notes) for t in study.trials[2:] if t.params["lr"] == 0.0123]
+    assert again == [(2, {"from": "queue"})]
+
+
+def test_reruns_get_past_a_queued_point_that_really_raises():
+    study = quick()
+
+    def script():
+        study.enqueue(POINT)
+        study.optimize(lambda params: 1 / (params != POINT), 1)
+
+    for advice in ("run again", "run again", r"trials \[2\] count as failed"):
+        with pytest.raises(ZeroDivisionError, match=advice):
+            script()
+    script()
+    assert states(study) == ["cancelled", "cancelled", "failed", "complete"]
+
+
+def test_a_model_with_results_learns_from_exceptions_that_keep_happening():
+    study = quick()
+    study.add(POINT, 1.0)
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError):
+            study.optimize(lambda params: 1 / 0, 20)
+    assert states(study) == ["complete"] + ["cancelled"] * 20 + ["failed"] * 10
+
+
+@pytest.mark.filterwarnings("error")
+def test_pending_asks_that_fill_the_total_are_named():
+    study = quick()
+    study.ask(2)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=r"2 short of 3 trials.*\[0, 1\]") as caught:
+            study.optimize(loss, total_trials=3, progress=False)
+        assert caught[0].filename == __file__
+    study.optimize(loss, total_trials=1, progress=False)
+    assert states(study) == ["pending", "pending", "complete"]
 
 
 def test_a_failed_trials_memory_is_freed_before_the_next():

@@ -1,5 +1,6 @@
 import multiprocessing
 import random
+import shutil
 import signal
 import sys
 import time
@@ -83,6 +84,44 @@ def test_a_second_study_in_the_same_process_leaves_a_running_trial_alone(path):
     study = quick(path=path)
     study.optimize(lambda params: states(quick(path=path)).count("pending"), 2)
     assert [trial.value for trial in study.trials] == [1, 1]
+
+
+def lose_lock(path):
+    (lock,) = path.parent.glob("*-worker-*")
+    lock.unlink()
+
+
+@pytest.mark.parametrize("cause", ["deleted", "copied"])
+def test_a_trial_that_was_presumed_dead_keeps_its_result_and_is_not_retried(path, cause):
+    def objective(params, trial):
+        if trial.number == 0 and cause == "deleted":
+            lose_lock(path)
+        elif trial.number == 0:  # Closing any handle on a file frees the process's locks on it.
+            shutil.copytree(path.parent, path.parent / "backup")
+        seen.extend(drain(*start(workers.look, path)))
+        return 0.125
+
+    study, seen = quick(path=path), []
+    study.optimize(objective, 2)
+    assert seen == [["abandoned"], ["complete", "pending"]]
+    first, second = study.trials
+    assert (first.value, first.error) == (0.125, None) and first.params != second.params
+
+
+def test_late_results_count_even_if_the_point_was_retried_and_given_up(path):
+    def objective(params, trial):
+        lose_lock(path)
+        other = quick(path=path)
+        if trial.number < 2:
+            other.optimize(objective, 1)
+        else:
+            seen.extend(states(other))
+        return trial.number
+
+    study, seen = quick(path=path), []
+    study.optimize(objective, 1)
+    assert seen == ["abandoned", "abandoned", "failed"]
+    assert [trial.value for trial in study.trials] == [0, 1, 2]
 
 
 def test_a_bare_ask_stays_pending(path):

@@ -65,6 +65,19 @@ def test_columns_have_dotted_and_indexed_names_that_never_clash():
     assert outcomes(again) == outcomes(study)
 
 
+def test_trials_go_into_another_space_by_their_params():
+    study = quick()
+    study.add(POINT, 0.0, notes={"host": "a"})
+    study.fail(study.ask(), "out of memory")
+    study.cancel(study.ask(2)[0])
+    other = quick(SPACE | {"act": Choice([True, 1, "a", None])})
+    assert [(t.params, t.value, t.notes, t.error) for t in other.add_many(study.trials)] == [
+        (t.params, t.value, t.notes, t.error) for t in study.trials[:2]
+    ]
+    with pytest.raises(ValueError, match="record 0: lr"):
+        quick(SPACE | {"lr": Float(0.01, 0.1, log=True)}).add_many(study.trials)
+
+
 def test_the_result_may_have_another_name():
     assert quick().add_many([POINT | {"accuracy": 0.9}], value="accuracy")[0].value == 0.9
 
