@@ -144,7 +144,7 @@ def main():
     add("--methods", type=names, default="MSR,DSP,TuRBO,Random", help="see above")
     add("--seeds", type=int, default=10, help="runs of each method on each problem")
     add("--budget", type=int, default=500, help="evaluations in a run")
-    add("--data", type=Path, default=".", help="folder with the data of lasso-dna and rover")
+    add("--data", type=Path, default=".", help="folder with the problems' data")
     add("--jobs", type=int, default=1, help="processes; several are pinned to a core each (Linux)")
     add("--fresh", type=names, metavar="METHODS", help="discard their runs at this budget")
     add("--results", type=Path, default=common.RESULTS, help="folder of stored runs")

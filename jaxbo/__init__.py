@@ -19,7 +19,7 @@ from jaxbo.core import (
     step,
 )
 from jaxbo.errors import SpaceExhausted
-from jaxbo.methods import DSP, MSR, ModelBased, Pooled, Random, TuRBO
+from jaxbo.methods import DSP, MSR, SAASBO, TPE, Grid, ModelBased, Neural, Pooled, Random, TuRBO
 from jaxbo.space import Box, Choice, Float, Int
 from jaxbo.state import State
 from jaxbo.study import Result, StorageError, Study, Trial, maximize, minimize
@@ -27,11 +27,15 @@ from jaxbo.study import Result, StorageError, Study, Trial, maximize, minimize
 __all__ = [
     "DSP",
     "MSR",
+    "SAASBO",
+    "TPE",
     "Box",
     "Choice",
     "Float",
+    "Grid",
     "Int",
     "ModelBased",
+    "Neural",
     "Pooled",
     "Random",
     "Result",

@@ -8,16 +8,22 @@ the lowest posterior mean at any trial; like the posterior, it is in standardise
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import erfc
+from jax import Array, lax
+from jax.scipy.special import erfc, log_ndtr, ndtr
+from jax.scipy.stats import norm
 
+from jaxbo.candidates import sobol, sobol_seed
+from jaxbo.errors import require_count, require_nonnegative
 from jaxbo.protocols import Posterior, Score
-from jaxbo.tracing import compiled
+from jaxbo.tracing import compiled, varying
 
 Acquisition = Callable[[Posterior, Array, Array], Score]
+
+_MARGIN = 0.01
 
 
 def _log_h_and_slope(z: Array) -> tuple[Array, Array]:
@@ -61,6 +67,8 @@ def log_expected_improvement(mean: Array, std: Array, best: Array) -> Array:
 class LogEI:
     """The logarithm of expected improvement (Ament et al. 2023)."""
 
+    logarithmic: ClassVar[bool] = True  # so an ensemble averages it by log-sum-exp
+
     def __call__(self, posterior: Posterior, best: Array, key: Array) -> Score:
         return lambda x: log_expected_improvement(*posterior.predict(x), best)
 
@@ -78,3 +86,102 @@ class Thompson:
     def __call__(self, posterior: Posterior, best: Array, key: Array) -> Score:
         path = posterior.sample(key, self.features)
         return lambda x: -path(x)
+
+
+@dataclasses.dataclass(frozen=True)
+class EI:
+    """Expected improvement beyond a margin of `xi` standard deviations of the results.
+
+    Far from any improvement it underflows and the ascent stalls, which `LogEI` does not.
+    """
+
+    xi: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_nonnegative(xi=self.xi)
+
+    def __call__(self, posterior: Posterior, best: Array, key: Array) -> Score:
+        return lambda x: jnp.exp(log_expected_improvement(*posterior.predict(x), best - self.xi))
+
+
+@dataclasses.dataclass(frozen=True)
+class PI:
+    """The probability of improving by more than `xi` standard deviations of the results."""
+
+    xi: float = 0.01
+
+    def __post_init__(self) -> None:
+        require_nonnegative(xi=self.xi)
+
+    def __call__(self, posterior: Posterior, best: Array, key: Array) -> Score:
+        def score(x: Array) -> Array:
+            mean, std = posterior.predict(x)
+            return ndtr((best - self.xi - mean) / std)
+
+        return score
+
+
+@dataclasses.dataclass(frozen=True)
+class UCB:
+    """The confidence bound √beta · std − mean (Srinivas et al. 2010)."""
+
+    beta: float = 4.0
+
+    def __post_init__(self) -> None:
+        require_nonnegative(beta=self.beta)
+
+    def __call__(self, posterior: Posterior, best: Array, key: Array) -> Score:
+        def score(x: Array) -> Array:
+            mean, std = posterior.predict(x)
+            return math.sqrt(self.beta) * std - mean
+
+        return score
+
+
+def sample_minima(key: Array, mean: Array, std: Array, count: int) -> Array:
+    """Draws (count,) of the least of independent normals (m,), by a Gumbel fit to quartiles."""
+    log_above = jnp.log(jnp.array([0.75, 0.5, 0.25], mean.dtype))
+
+    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = ends
+        middle = (low + high) / 2
+        too_low = jnp.sum(log_ndtr((mean - middle[:, None]) / std), axis=1) > log_above
+        return jnp.where(too_low, middle, low), jnp.where(too_low, high, middle)
+
+    ends = jnp.full(3, jnp.min(mean - 6 * std)), jnp.full(3, jnp.min(mean + std))
+    quartiles, _ = lax.fori_loop(0, 20, halve, varying(ends))
+    standard = jnp.log(-log_above)
+    width = (quartiles[2] - quartiles[0]) / (standard[2] - standard[0])
+    return quartiles[1] - width * (standard[1] + jax.random.gumbel(key, (count,), mean.dtype))
+
+
+def entropy_reduction(mean: Array, std: Array, minima: Array) -> Array:
+    """How far knowing the minimum lowers the entropy of N(mean, std²), averaged over `minima`."""
+    z = (mean[:, None] - minima) / std[:, None]
+    # With h(z) = φ + zΦ and its log-slope s = Φ/h, both terms stay accurate in the lower tail.
+    log_h, slope = _log_h_and_slope(jnp.minimum(z, 0))
+    log_cdf = jnp.where(z < 0, log_h + jnp.log(slope), jnp.log1p(-ndtr(-jnp.maximum(z, 0))))
+    ratio = jnp.where(z < 0, 1 / slope - z, norm.pdf(z) / ndtr(jnp.maximum(z, 0)))
+    return jnp.mean(z * ratio / 2 - log_cdf, axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class EntropySearch:
+    """Max-value entropy search (Wang and Jegelka 2017): what a result says about the minimum.
+
+    It averages over `samples` values of the minimum, judged from `points` Sobol points.
+    """
+
+    samples: int = 16
+    points: int = 512
+
+    def __post_init__(self) -> None:
+        require_count(1, samples=self.samples, points=self.points)
+
+    def __call__(self, posterior: Posterior, best: Array, key: Array) -> Score:
+        dim = len(posterior.lengthscales)
+        points = sobol(sobol_seed(key), jnp.arange(self.points), dim, best.dtype)
+        minima = sample_minima(key, *posterior.predict(points), self.samples)
+        # At or above the best trial, a minimum would make that trial look informative for ever.
+        minima = jnp.minimum(minima, best - _MARGIN)
+        return lambda x: entropy_reduction(*posterior.predict(x), minima)

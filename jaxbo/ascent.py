@@ -22,7 +22,8 @@ def ascend(
 
     Projected gradient steps, with distance measured in `lengthscales` and sizes by Barzilai and
     Borwein's rule. A step that loses is retried shorter, so no start ends lower than it began.
-    The ascent ends after `steps` steps, or once no start expects to gain 0.001.
+    The ascent ends after `steps` steps, or once no start expects to gain 0.001 (or that share
+    of a score smaller than 1).
     """
     metric = jnp.square(lengthscales)
 
@@ -50,8 +51,9 @@ def ascend(
         return i + 1, jnp.clip(x + rate * metric * slope, low, high), x, value, slope, rate
 
     def promising(carry: tuple) -> Array:
-        i, trial, x, _, slope, _ = carry
-        return (i < 2) | ((i <= steps) & (jnp.max(dot(trial - x, slope)) > _TOLERANCE))
+        i, trial, x, value, slope, _ = carry
+        worthwhile = dot(trial - x, slope)[:, 0] > _TOLERANCE * jnp.minimum(jnp.abs(value), 1)
+        return (i < 2) | ((i <= steps) & worthwhile.any())
 
     x = jnp.clip(starts, low, high)
     value, rate = jnp.full_like(x[:, 0], -jnp.inf), jnp.ones_like(x[:, :1])

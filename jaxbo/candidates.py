@@ -66,6 +66,13 @@ def sobol(seed: Array, index: Array, dim: int, dtype: Any = float) -> Array:
     return ((_reverse_bits(x) >> 9).astype(dtype) + 0.5) / 2**23
 
 
+def truncated_normal(uniform: Array, mean: Array, sigma: Any, low: Any, high: Any) -> Array:
+    """The quantiles `uniform` of a normal whose mean lies between the bounds, cut off at them."""
+    width = sigma * math.sqrt(2)
+    below, above = lax.erf((low - mean) / width), lax.erf((high - mean) / width)
+    return jnp.clip(mean + width * lax.erf_inv(below + uniform * (above - below)), low, high)
+
+
 def perturbed_axes(uniform: Array) -> Array:
     """Picks each axis with probability min(1, 20/d), and at least one, given uniforms (..., d)."""
     return uniform <= jnp.maximum(20 / uniform.shape[-1], uniform.min(axis=-1, keepdims=True))
@@ -93,9 +100,7 @@ def raasp(
     uniform = jax.random.uniform(key, (count, 2, x.shape[1]), x.dtype)
 
     def perturb(origin: Array, sparse: Array, uniform: Array) -> Array:
-        width = sigma * math.sqrt(2)
-        below, above = lax.erf((low - origin) / width), lax.erf((high - origin) / width)
-        moved = origin + width * lax.erf_inv(below + uniform[0] * (above - below))
-        return jnp.where(sparse & ~perturbed_axes(uniform[1]), origin, jnp.clip(moved, low, high))
+        moved = truncated_normal(uniform[0], origin, sigma, low, high)
+        return jnp.where(sparse & ~perturbed_axes(uniform[1]), origin, moved)
 
     return jax.vmap(perturb)(jnp.clip(x[parents], low, high), jnp.arange(count) % 2 == 1, uniform)

@@ -74,7 +74,7 @@ def _sizes(state: State) -> tuple[int, ...]:
     return (min(buckets.bucket(int(extent(np.asarray(state.history.status)))), state.capacity),)
 
 
-def _point(state: State, x: Any, batch_axes: int | None = 0) -> list[Array]:
+def _point(state: State, x: Any, batch_axes: int | None = 0) -> list[Any]:
     arrays = state.codec.layout.arrays(state.codec.layout.split(x), batch_axes)
     # JAX would wrap a large NumPy integer round into range.
     return [a.astype(state.dtype) if isinstance(a, np.ndarray) else a for a in arrays]

@@ -59,3 +59,10 @@ def require_count(least: int, **values: object) -> None:
             raise TypeError(f"{name} must be an integer, got {value!r}")
         if int(value) < least:
             raise ValueError(f"{name} must be at least {least}, got {value}")
+
+
+def require_nonnegative(**values: object) -> None:
+    """Raises unless each named value is a finite number of at least 0."""
+    for name, value in values.items():
+        if not isinstance(value, numbers.Real) or not 0 <= float(value) < float("inf"):
+            raise ValueError(f"{name} must be a number of at least 0, got {value!r}")

@@ -152,3 +152,7 @@ def validate(kernel: Kernel, dim: int) -> None:
                 "the kernel's gradient is not finite at distance zero, as happens with the square "
                 "root of a sum of squares: take the root of jaxbo.kernels.squared_distances"
             )
+
+
+def for_choices(kernel: Kernel, choices: tuple[tuple[int, int], ...]) -> Kernel:
+    return OneHot(kernel, choices) if choices else kernel

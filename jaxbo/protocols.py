@@ -24,11 +24,14 @@ class Method(Protocol):
         """The first memory. `budget` is the number of trials planned, if known."""
 
     def propose(self, memory: Any, history: History, cube: Cube, key: Array) -> tuple[Any, Array]:
-        """The next memory and a point (d,)."""
+        """The next memory and a point (d,), which is infinite if the method has none left."""
 
 
 class Posterior(Protocol):
-    """Beliefs about the standardised objective."""
+    """Beliefs about the standardised objective.
+
+    An ensemble also has `members`, posteriors stacked along a first axis.
+    """
 
     @property
     def lengthscales(self) -> Array:
@@ -53,7 +56,9 @@ class Surrogate(Protocol):
 
     def init(self, cube: Cube) -> Any: ...
 
-    def fit(self, memory: Any, history: History, y: Array, cube: Cube) -> tuple[Any, Posterior]:
+    def fit(
+        self, memory: Any, history: History, y: Array, cube: Cube, key: Array
+    ) -> tuple[Any, Posterior]:
         """The next memory and the posterior, given targets y (rows,) for the finished rows."""
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -11,6 +12,7 @@ from jaxbo.errors import Fault
 from jaxbo.history import History
 from jaxbo.maximisers import MultiStart
 from jaxbo.methods import ModelBased, default
+from jaxbo.methods.model_based import fit_key
 from jaxbo.outcomes import GAP, WIDE_GAP, Targets, standardise
 from jaxbo.protocols import Method, Posterior
 from jaxbo.tracing import compiled, varying
@@ -54,7 +56,8 @@ def suggest(
 ) -> tuple[Any, Array, Array]:
     """The next memory, a point (d,) that is new, and a `Fault` or 0."""
     memory, u = method.propose(memory, history, cube, key)
-    new, exhausted = _unseen(cube.snap(jnp.where(jnp.isnan(u), 0.5, u)), history, cube, key)
+    new, exhausted = _unseen(cube.snap(jnp.where(jnp.isfinite(u), u, 0.5)), history, cube, key)
+    exhausted |= jnp.isinf(u).any()
     fault = jnp.where(jnp.isnan(u).any(), Fault.NAN, jnp.where(exhausted, Fault.EXHAUSTED, 0))
     return memory, new, fault
 
@@ -65,13 +68,13 @@ def _modelling(method: Method, cube: Cube) -> ModelBased:
 
 
 def model(
-    method: Method, memory: Any, history: History, cube: Cube, gap: float = WIDE_GAP
+    method: Method, history: History, cube: Cube, gap: float = WIDE_GAP
 ) -> tuple[Posterior, Targets]:
     """A posterior fitted afresh to the results alone, less those that diverged by `gap`."""
     surrogate = _modelling(method, cube).surrogate
     history, targets = standardise(history, gap)
     rows = history.only(history.finished)
-    return surrogate.fit(surrogate.init(cube), rows, targets.y, cube)[1], targets
+    return surrogate.fit(surrogate.init(cube), rows, targets.y, cube, jax.random.key(0))[1], targets
 
 
 @compiled("method")
@@ -79,7 +82,7 @@ def predict(
     method: Method, memory: Any, history: History, cube: Cube, u: Array
 ) -> tuple[Array, Array]:
     """Posterior mean and standard deviation at u (m, d), in the units of the history's outcomes."""
-    posterior, targets = model(method, memory, history, cube)
+    posterior, targets = model(method, history, cube)
     mean, std = posterior.unwarped(u)
     return targets.shift + targets.scale * mean, targets.scale * std
 
@@ -87,7 +90,7 @@ def predict(
 @compiled("method")
 def recommend(method: Method, memory: Any, history: History, cube: Cube, key: Array) -> Array:
     """The point (d,) with the lowest posterior mean."""
-    posterior, _ = model(method, memory, history, cube, GAP)
+    posterior, _ = model(method, history, cube, GAP)
 
     def score(u: Array) -> Array:
         return -1e3 * posterior.unwarped(u)[0]  # The ascent stops at gains of 0.001.
@@ -104,4 +107,5 @@ def acquisition(
     modelling = _modelling(method, cube)
     memory = memory.surrogate if modelling is method else modelling.surrogate.init(cube)
     history, targets = standardise(history)
-    return modelling.scorer(modelling.surrogate.fit(memory, history, targets.y, cube)[1], key)(u)
+    _, posterior = modelling.surrogate.fit(memory, history, targets.y, cube, fit_key(key))
+    return modelling.scorer(posterior, key)(u)

@@ -1,7 +1,21 @@
 """Search methods."""
 
+from jaxbo.methods.grid import Grid
 from jaxbo.methods.model_based import ModelBased
-from jaxbo.methods.presets import DSP, MSR, Pooled, TuRBO, default
+from jaxbo.methods.presets import DSP, MSR, SAASBO, Neural, Pooled, TuRBO, default
 from jaxbo.methods.random import Random
+from jaxbo.methods.tpe import TPE
 
-__all__ = ["DSP", "MSR", "ModelBased", "Pooled", "Random", "TuRBO", "default"]
+__all__ = [
+    "DSP",
+    "MSR",
+    "SAASBO",
+    "TPE",
+    "Grid",
+    "ModelBased",
+    "Neural",
+    "Pooled",
+    "Random",
+    "TuRBO",
+    "default",
+]

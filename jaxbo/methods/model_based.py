@@ -32,6 +32,11 @@ def _choose(x: Array, value: Array, history: History, cube: Cube) -> Array:
     return jnp.where(jnp.isnan(value[-1]) & ~jnp.isfinite(value).any(), jnp.nan, x[best])
 
 
+def fit_key(key: Array) -> Array:
+    """The surrogate's share of a step's key."""
+    return jax.random.fold_in(key, 2**31 + 1)
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Memory:
@@ -65,8 +70,8 @@ class ModelBased:
             raise TypeError(
                 f"acquisition must be an instance such as LogEI(), got {self.acquisition!r}"
             )
-        sampled = isinstance(self.acquisition, Thompson) and isinstance(self.surrogate, GP)
-        if sampled and not hasattr(self.surrogate.kernel, "sample"):  # type: ignore[attr-defined]
+        kernel = getattr(self.surrogate, "kernel", None)
+        if isinstance(self.acquisition, Thompson) and kernel and not hasattr(kernel, "sample"):
             raise TypeError("Thompson sampling needs a kernel with a `sample` method")
 
     def init(self, cube: Cube, key: Array, budget: int | None) -> Memory:
@@ -78,9 +83,17 @@ class ModelBased:
 
     def scorer(self, posterior: Posterior, key: Array) -> Score:
         """The acquisition, against the lowest mean at any trial, as noise flatters results."""
-        return self.acquisition(
-            posterior, jnp.min(posterior.fitted), jax.random.fold_in(key, 2**31)
-        )
+        best, key = jnp.min(posterior.fitted), jax.random.fold_in(key, 2**31)
+        members = getattr(posterior, "members", None)
+        if members is None or isinstance(self.acquisition, Thompson):
+            return self.acquisition(posterior, best, key)
+
+        def average(x: Array) -> Array:
+            scores = jax.vmap(lambda member: self.acquisition(member, best, key)(x))(members)
+            logarithmic = getattr(self.acquisition, "logarithmic", False)
+            return jax.nn.logmeanexp(scores, axis=0) if logarithmic else scores.mean(axis=0)
+
+        return average
 
     def propose(
         self, memory: Memory, history: History, cube: Cube, key: Array
@@ -91,7 +104,7 @@ class ModelBased:
         active = (jnp.sum(rows.held) >= memory.n_init) & jnp.any(y != 0)
 
         def search() -> tuple[Any, Array]:
-            surrogate, posterior = self.surrogate.fit(memory.surrogate, rows, y, cube)
+            surrogate, posterior = self.surrogate.fit(memory.surrogate, rows, y, cube, fit_key(key))
             scales = posterior.lengthscales
             box = self.region.box(region, rows.x[jnp.argmin(rows.values)], scales, cube)
             x, value = self.maximiser(self.scorer(posterior, key), rows, cube, box, scales, key)

@@ -6,7 +6,7 @@ from jaxbo.maximisers import MultiStart, Perturbations
 from jaxbo.methods.model_based import ModelBased
 from jaxbo.priors import Bounded, DimensionScaled, MaximumLikelihood, PooledLengthscales
 from jaxbo.regions import TrustRegion
-from jaxbo.surrogates import GP
+from jaxbo.surrogates import GP, SAAS, Network
 
 
 def MSR(
@@ -58,6 +58,24 @@ def Pooled(
     """MSR for tuning a few parameters: pooled lengthscales, and a fitted warp of the results."""
     surrogate = GP(kernel, PooledLengthscales(), refit_every, warp=True)
     return ModelBased(surrogate, acquisition, MultiStart(), n_init=n_init, least_init=10)
+
+
+def SAASBO(
+    *,
+    n_init: int | None = None,
+    acquisition: Acquisition = LogEI(),
+    warmup: int = SAAS.warmup,
+    samples: int = SAAS.samples,
+    thinning: int = SAAS.thinning,
+) -> ModelBased:
+    """EI averaged over NUTS draws under a sparsity prior (Eriksson and Jankowiak 2021)."""
+    surrogate = SAAS(warmup=warmup, samples=samples, thinning=thinning)
+    return ModelBased(surrogate, acquisition, MultiStart(), n_init=n_init)
+
+
+def Neural(*, n_init: int | None = None, acquisition: Acquisition = LogEI()) -> ModelBased:
+    """A network with a Bayesian last layer, whose cost is linear in n (Snoek et al. 2015)."""
+    return ModelBased(Network(), acquisition, MultiStart(sigma=0.1), n_init=n_init, least_init=10)
 
 
 def default(dim: int) -> ModelBased:

@@ -37,7 +37,7 @@ def _total_effects(method: Method, memory: Any, history: History, cube: Cube) ->
 
     One axis at a time, so memory is O(samples × (d + rows)), and all on one fit of the model.
     """
-    posterior, _ = model(method, memory, history, cube)
+    posterior, _ = model(method, history, cube)
     a, b = cube.snap(jax.random.uniform(jax.random.key(0), (2, _SAMPLES, cube.dim), cube.dtype))
     base = posterior.unwarped(a)[0]
 

@@ -24,7 +24,7 @@ def _key(seed: Any, number: Any) -> Array:
 
 
 @compiled("method", "budget")
-def _init(method: Method, cube: Cube, seed: Array, budget: int | None) -> Any:
+def _init(method: Method, cube: Cube, seed: Any, budget: int | None) -> Any:
     return method.init(cube, jax.random.wrap_key_data(seed, impl="threefry2x32"), budget)
 
 
@@ -34,8 +34,8 @@ def _suggest(
     memory: Any,
     history: History,
     cube: Cube,
-    seed: Array,
-    number: Array,
+    seed: Any,
+    number: Any,
 ) -> tuple[Any, Array, Array]:
     return search.suggest(method, memory, history, cube, _key(seed, number))
 
@@ -110,7 +110,7 @@ class Engine:
         x = values.decode(np.asarray(u))
         return x if fixed is None else np.where(free, x, fixed), memory
 
-    def _unit(self, xs: np.ndarray) -> np.ndarray:
+    def _unit(self, xs: np.ndarray) -> Any:
         """Padded to a bucket, so that each new number of points is not a new compilation."""
         u = self._ledger.values.codec.encode(xs).astype(self._dtype)
         return np.pad(u, ((0, bucket(len(u)) - len(u)), (0, 0)))
@@ -118,9 +118,8 @@ class Engine:
     def predict(self, xs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean and standard deviation at points (m, d), in the objective's units and direction."""
         _, shift, scale = self._history()
-        mean, std = np.array(search.predict(*self._model(), self._unit(xs)), np.float64)[
-            :, : len(xs)
-        ]
+        moments = search.predict(*self._model(), self._unit(xs))
+        mean, std = (np.asarray(moment, np.float64)[: len(xs)] for moment in moments)
         return self._ledger.sign * 2 * (shift + scale * mean), 2 * (scale * std)
 
     def acquisition(self, xs: np.ndarray) -> np.ndarray:

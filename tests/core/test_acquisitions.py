@@ -1,8 +1,22 @@
+import math
+
 import jax
+import jax.numpy as jnp
 import mpmath
 import numpy as np
+import pytest
+from scipy import stats
 
-from jaxbo.acquisitions import log_expected_improvement
+import jaxbo
+from jaxbo.acquisitions import (
+    EI,
+    PI,
+    UCB,
+    EntropySearch,
+    entropy_reduction,
+    log_expected_improvement,
+    sample_minima,
+)
 
 
 def exact(z):
@@ -33,3 +47,59 @@ def test_log_ei_is_the_mean_improvement():
 def test_log_ei_of_a_certain_value():
     value = log_expected_improvement(np.array([-1.0, 1.0, 2.0]), 0.0, 1.0)
     np.testing.assert_allclose(value, [np.log(2), -np.inf, -np.inf])
+
+
+class Beliefs:
+    """A posterior whose mean and standard deviation are a point's two coordinates."""
+
+    lengthscales = np.ones(2)
+
+    def predict(self, x):
+        return x[:, 0], x[:, 1]
+
+
+POINTS = jnp.array([[0.5, 1.0], [-0.2, 0.3], [2.0, 1.5]])
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize(
+    ("acquisition", "utility"),
+    [
+        (EI(xi=0.3), lambda f: np.maximum(0.1 - 0.3 - f, 0)),
+        (PI(xi=0.3), lambda f: f < 0.1 - 0.3),
+        (UCB(beta=4.0), lambda f: 2 * math.sqrt(math.pi / 2) * abs(f - f.mean(0)) - f),
+    ],
+)
+def test_acquisitions_match_monte_carlo(acquisition, utility):
+    draws = np.random.default_rng(0).normal(*np.asarray(POINTS).T, (10**6, 3))
+    scores = acquisition(Beliefs(), jnp.float32(0.1), KEY)(POINTS)
+    np.testing.assert_allclose(scores, utility(draws).mean(axis=0), rtol=0.02)
+
+
+def test_equal_numbers_do_not_make_equal_acquisitions():
+    assert EI(0.0) != PI(0.0) and EI(0.1) == EI(0.1)
+    with pytest.raises(ValueError, match="beta"):
+        UCB(-1)
+
+
+def test_sampled_minima_match_monte_carlo():
+    rng = np.random.default_rng(0)
+    mean, std = rng.normal(size=200), rng.uniform(0.5, 1.5, 200)
+    expected = rng.normal(mean, std, (20_000, 200)).min(axis=1)
+    drawn = sample_minima(KEY, jnp.array(mean), jnp.array(std), 20_000)
+    levels = [0.1, 0.25, 0.5, 0.75, 0.9]
+    np.testing.assert_allclose(np.quantile(drawn, levels), np.quantile(expected, levels), atol=0.08)
+
+
+def test_entropy_reduction_is_that_of_a_truncated_normal():
+    minima = np.array([-4.0, -1.0, 0.0, 5.0])
+    after = np.mean([stats.truncnorm(low, 12).entropy() for low in minima])
+    value = entropy_reduction(jnp.zeros(1), jnp.ones(1), jnp.array(minima))
+    np.testing.assert_allclose(value, stats.norm.entropy() - after, rtol=1e-4)
+
+
+@pytest.mark.parametrize("acquisition", [EI(), PI(), UCB(), EntropySearch()], ids=repr)
+def test_acquisitions_drive_a_search(acquisition):
+    box, method = jaxbo.Box(np.zeros(3), 1), jaxbo.MSR(acquisition=acquisition)
+    result = jaxbo.minimize(lambda x: ((x - 0.3) ** 2).sum(), box, 40, method=method)
+    assert result.fun < 0.002

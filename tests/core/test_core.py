@@ -274,6 +274,20 @@ def test_state_round_trips_through_orbax(tmp_path):
     chex.assert_trees_all_equal(jaxbo.step(restored, KEY), jaxbo.step(state, KEY))
 
 
+def test_the_layout_that_checkpoints_rely_on():
+    """Users' checkpoints hold these leaves by name: a change needs a migration."""
+    pairs = jax.tree.leaves_with_path(jaxbo.init(BOX, KEY, 32, method=jaxbo.MSR()))
+    layout = " ".join(jax.tree_util.keystr(path) + str(list(leaf.shape)) for path, leaf in pairs)
+    assert layout == (
+        ".history.x[32, 2] .history.y[32, 1] .history.status[32] .history.arrival[32] "
+        ".memory.surrogate.fit.theta[6] .memory.surrogate.fit.moments.count[] "
+        ".memory.surrogate.fit.moments.mu[6] .memory.surrogate.fit.moments.nu[6] "
+        ".memory.surrogate.fresh_at[] .memory.surrogate.fitted_at[] .memory.surrogate.fallbacks[] "
+        ".memory.n_init[] .memory.seed[] .memory.drawn[] .memory.active[] "
+        ".codec.low[2] .codec.high[2] .codec.step[2] .best_x[2] .best_y[] .row[] .error[]"
+    )
+
+
 def python(program):
     return subprocess.run(
         [sys.executable, "-c", program], timeout=300, check=True, capture_output=True, text=True

@@ -1,4 +1,4 @@
-"""Surrogates: a model of the objective, and the schedule on which it is refitted."""
+"""A Gaussian process with one fitted set of hyperparameters."""
 
 import dataclasses
 
@@ -10,7 +10,7 @@ from jaxbo import gp
 from jaxbo.cube import Cube
 from jaxbo.errors import require_count
 from jaxbo.history import History
-from jaxbo.kernels import Kernel, Matern52, OneHot, validate
+from jaxbo.kernels import Kernel, Matern52, for_choices, validate
 from jaxbo.priors import MaximumLikelihood, Prior
 from jaxbo.warping import Warp, typical_excess
 
@@ -51,9 +51,9 @@ class GP:
         return GPMemory(gp.start_fit(self.prior, cube.dim, cube.dtype), zero, zero, zero)
 
     def fit(
-        self, memory: GPMemory, history: History, y: Array, cube: Cube
+        self, memory: GPMemory, history: History, y: Array, cube: Cube, key: Array
     ) -> tuple[GPMemory, gp.Posterior]:
-        kernel = OneHot(self.kernel, cube.choices) if cube.choices else self.kernel
+        kernel = for_choices(self.kernel, cube.choices)
         results, known = history.results, history.finished
         fresh = results - memory.fresh_at >= jnp.minimum(
             self.refit_every, (memory.fresh_at + 1) // 2

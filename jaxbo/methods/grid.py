@@ -1,0 +1,45 @@
+"""Grid search."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbo.cube import Cube
+from jaxbo.errors import require_count
+from jaxbo.history import History
+from jaxbo.tracing import varying
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """Every combination of `levels` evenly spaced values per continuous axis, bounds included.
+
+    Stepped axes and choices take all their values. The first axis changes fastest.
+    """
+
+    levels: int = 5
+
+    def __post_init__(self) -> None:
+        require_count(2, levels=self.levels)
+
+    def init(self, cube: Cube, key: Array, budget: int | None) -> Array:
+        return jnp.ones(cube.dim, cube.dtype)  # The last point, from which counting wraps round.
+
+    def propose(
+        self, memory: Array, history: History, cube: Cube, key: Array
+    ) -> tuple[Array, Array]:
+        continuous = cube.levels == 0
+        levels = jnp.where(continuous, self.levels, cube.levels)
+        lattice = dataclasses.replace(cube, levels=levels, discrete=tuple(range(cube.dim)))
+
+        def point(at: Array) -> Array:
+            return cube.snap(jnp.where(continuous, lattice.level(at) / (self.levels - 1), at))
+
+        most = jnp.sum(history.held) + 1
+        tries, at = lax.while_loop(
+            lambda carry: (carry[0] < most) & history.contains(point(carry[1]), cube),
+            lambda carry: (carry[0] + 1, lattice.successor(carry[1])),
+            varying((jnp.int32(0), lattice.successor(memory)), history),
+        )
+        return at, jnp.where(tries < most, point(at), jnp.inf)
