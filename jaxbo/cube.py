@@ -61,9 +61,9 @@ class Cube:
     def centre(self, level: Any) -> Any:
         """The coordinates of levels (..., d)."""
         xp = _namespace(level)
-        levels, curve, span = self._warp(xp)
+        levels, _, span = self._warp(xp)
         middle = level + 0.5
-        return xp.where(self.curve > 0, xp.log1p(middle * curve) / span, middle / levels)
+        return xp.where(self.curve > 0, xp.log1p(middle * self.curve) / span, middle / levels)
 
     def snap(self, u: Array) -> Array:
         """The points that would really be evaluated for u (..., d)."""

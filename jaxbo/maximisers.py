@@ -96,8 +96,10 @@ class MultiStart:
             if cube.discrete
             else climb(x)
         )
-        # Every start may end on a point already tried, such as an optimum in a corner.
-        spare = jnp.argmax(scores[: max(self.sobol, 1)], keepdims=True)
+        # Every start may end on a point that is tried or pending. The best of ever sparser sets
+        # of Sobol points are spares that lie ever further from it.
+        sets = np.arange(len(points)) < np.array([self.sobol, 32, 4, 1])[:, None]
+        spare = jnp.argmax(jnp.where(sets, scores, -jnp.inf), axis=1)
         return jnp.concatenate([x, points[spare]]), jnp.concatenate([value, scores[spare]])
 
 

@@ -29,7 +29,7 @@ def empty_folder(tmp_path):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_code_blocks_run(page):
     names = {"__name__": "__main__"}
     for block in blocks(page):
