@@ -11,16 +11,18 @@ from jax import Array, lax
 
 from jaxbo.tracing import varying
 
+# XLA's CPU reductions are several times faster than its matrix-vector products, but jax 0.10
+# fuses chains of them wrongly under a large vmap.
+_REDUCE = jax.__version_info__ >= (0, 12)
 _MAX_RETRIES = 8
 _SOLVE_ROWS = 256
 
 
 def matmul(a: Array, b: Array) -> Array:
     """a @ b in full precision, where the default is TF32 on GPUs and bfloat16 on TPUs."""
-    # XLA's CPU reductions are several times faster than its matrix-vector products.
-    if b.ndim == 1:
+    if _REDUCE and b.ndim == 1:
         return jnp.sum(a * b, axis=-1)
-    if a.ndim == 1:
+    if _REDUCE and a.ndim == 1:
         return jnp.sum(a[:, None] * b, axis=0)
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 

@@ -158,3 +158,14 @@ def test_options_of_a_choice_are_equally_far_apart():
     kernel = kernels.OneHot(kernels.RBF(), ((1, 4),))
     x = np.stack([np.zeros(4), np.arange(4) / 4 - 0.5], axis=1)
     close(kernel(jnp.array(x), jnp.array(x), jnp.array([1.0, 2.0])), np.exp(-(1 - np.eye(4)) / 8))
+
+
+def test_a_large_batch_gives_what_each_member_gives_alone():
+    x, y = data(12)
+    ys = y * np.random.default_rng(0).normal(size=(4000, 12)).astype(np.float32)
+
+    def one(y):
+        slope = jax.grad(gp.log_marginal_likelihood)(params(), x, y)
+        return slope, gp.posterior(params(), x, y).predict(x**2)
+
+    jax.tree.map(close, jax.jit(jax.vmap(one))(ys), jax.lax.map(one, ys))
