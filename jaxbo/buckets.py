@@ -11,6 +11,7 @@ from jax import Array, lax
 T = TypeVar("T")
 
 _FIRST = 128
+_CHUNK = 4096
 
 
 def bucket(rows: int) -> int:
@@ -48,3 +49,12 @@ def switch(sizes: tuple[int, ...], rows: Array, work: Callable[[int], T]) -> T:
         return work(sizes[0])
     index = batch_max(jnp.sum(rows > jnp.array(sizes[:-1])))
     return lax.switch(index, [functools.partial(work, size) for size in sizes])
+
+
+def in_chunks(function: Callable[[Array], T], points: Array) -> T:
+    """`function` of points (m, d), which gives arrays (m,), with memory for a few at a time."""
+    if len(points) <= _CHUNK:
+        return function(points)
+    padded = jnp.pad(points, ((0, -len(points) % _CHUNK), (0, 0)), mode="edge")
+    chunks = lax.map(jax.checkpoint(function), padded.reshape(-1, _CHUNK, points.shape[1]))
+    return jax.tree.map(lambda leaf: leaf.reshape(-1)[: len(points)], chunks)

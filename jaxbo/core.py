@@ -4,6 +4,7 @@ They check their arguments, pick the buckets to compile, and raise faults where 
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, overload
 
@@ -11,9 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental import multihost_utils
 
-from jaxbo import buckets, conditions, results, search
+from jaxbo import buckets, conditions, limits, results, search
 from jaxbo import state as transitions
+from jaxbo.batching import on_mesh
 from jaxbo.codec import Codec
 from jaxbo.cube import Cube
 from jaxbo.errors import NO_BEST, NO_FEASIBLE, NO_RESULT, Fault, exception, require_count
@@ -30,10 +33,16 @@ def check(state: State) -> State:
 
     Every eager call does this. Inside a trace it does nothing.
     """
-    if not traced(state.error) and (errors := np.asarray(state.error)).any():
+    if traced(state.error):
+        return state
+    # Of a batch spread over several processes, each must learn of a fault in any.
+    spread = not getattr(state.error, "is_fully_addressable", True)
+    gather = functools.partial(multihost_utils.process_allgather, tiled=True) if spread else None
+    if (errors := gather(state.error) if gather else np.asarray(state.error)).any():
+        codec = gather(state.codec) if gather else jax.device_get(state.codec)
         study = tuple(int(i) for i in np.argwhere(errors)[0])
         try:
-            jax.tree.map(lambda leaf: leaf[study], state.codec).throw(errors[study])
+            jax.tree.map(lambda leaf: leaf[study], codec).throw(errors[study])
         except ValueError as error:
             if study:
                 error.add_note(f"This is study {list(study)} of the batch.")
@@ -149,7 +158,11 @@ def init(
     if evict and (getattr(method, "n_init", None) or 0) > capacity:
         raise ValueError(f"a capacity of {capacity} can never hold the method's n_init trials")
     options = method, evict, bool(noisy), (int(objectives), int(constraints), bool(stderr))
-    return check(transitions.init(codec, _key(key), int(capacity), *options))
+    capacity, key = int(capacity), _key(key)
+    limits.require_step(method, capacity, codec.layout, dtype)
+    if traced(key):
+        key = limits.require_batch(key, limits.table_bytes(capacity, len(codec.low), dtype))
+    return check(on_mesh(transitions.init(codec, key, capacity, *options), key))
 
 
 @overload
@@ -161,7 +174,8 @@ def step(state: State, key: Array, *, diagnose: bool = False) -> tuple[Any, ...]
 
     Returns the state and the point; with `diagnose`, their `Diagnostics` too.
     """
-    state, found = transitions.step(_single(state), _key(key), _sizes(state), bool(diagnose))
+    sizes = _sizes(_single(state))
+    state, found = transitions.step(state, _key(key), sizes=sizes, diagnose=bool(diagnose))
     return check(state), *found
 
 
@@ -181,9 +195,8 @@ def observe(
 def add(state: State, xs: Any, ys: Any, *, constraints: Any = None, stderr: Any = None) -> State:
     """Records results from elsewhere. All of the arguments have one leading axis."""
     arrays = _point(_single(state), xs, 1)
-    return check(
-        transitions.add(state, arrays, _told(state, ys, constraints, stderr, (len(arrays[0]),)))
-    )
+    told = _told(state, ys, constraints, stderr, (len(arrays[0]),))
+    return check(transitions.add(state, arrays, told)[0])
 
 
 def cancel(state: State, x: Any = None, *, row: Any = None) -> State:
@@ -191,7 +204,7 @@ def cancel(state: State, x: Any = None, *, row: Any = None) -> State:
     if (x is None) == (row is None):
         raise TypeError("cancel takes either x or row")
     arrays = None if x is None else _point(_single(state), x)
-    return check(transitions.cancel(_single(state), arrays, _row(row)))
+    return check(transitions.cancel(_single(state), arrays, _row(row))[0])
 
 
 def best(state: State) -> tuple[Any, Array]:
@@ -215,7 +228,7 @@ def active(state: State, x: Any) -> Any:
 
 def recommend(state: State, key: Array) -> Any:
     """The point with the lowest posterior mean: the better answer if results are noisy."""
-    return transitions.recommend(_with_best(state), _key(key), _sizes(state))
+    return transitions.recommend(_with_best(state), _key(key), sizes=_sizes(state))[1]
 
 
 def predict(state: State, xs: Any) -> tuple[Array, Array]:
@@ -224,7 +237,7 @@ def predict(state: State, xs: Any) -> tuple[Array, Array]:
     `xs` is one point, or many along leading axes, which the results then have, and after
     them an axis of objectives if there are several.
     """
-    return transitions.predict(state, _point(_with_result(state), xs, None), _sizes(state))
+    return transitions.predict(state, _point(_with_result(state), xs, None), sizes=_sizes(state))[1]
 
 
 def grow(state: State, capacity: int) -> State:
@@ -232,6 +245,7 @@ def grow(state: State, capacity: int) -> State:
     if traced(state):
         raise TypeError("grow changes shapes, so call it outside jit, vmap and scan")
     require_count(state.capacity, capacity=capacity)
+    limits.require_step(state.method, int(capacity), state.codec.layout, state.dtype)
     return check(transitions.grow(state, int(capacity)))
 
 
@@ -248,14 +262,15 @@ def _run(
     state: State, f: Snapshot, key: Array, steps: int, sizes: tuple[int, ...], diagnose: bool
 ) -> tuple[State, tuple[Any, ...]]:
     def trial(state: State, keys: Array) -> tuple[State, tuple[Any, ...]]:
-        state, (x, *report) = transitions.step(state, keys[0], sizes, diagnose)
+        state, (x, *report) = transitions.step(state, keys[0], sizes=sizes, diagnose=diagnose)
         y, stderr = f(x, keys[1])
         state, _ = transitions.observe(state, _point(state, x), (y, stderr), None)
         m = state.history.objectives
         value = y[:m] if m > 1 else y[0]
         return state, (x, (value, y[m:]) if state.history.constraints else value, *report)
 
-    return lax.scan(trial, varying(state, (f, key)), jax.random.split(key, (steps, 2)))
+    state, key = on_mesh(varying((state, key), f), f)
+    return lax.scan(trial, state, jax.random.split(key, (steps, 2)))
 
 
 def run(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -39,7 +40,7 @@ class Sobol:
     def size(self, dim: int) -> int:
         return min(max(int(3 * math.sqrt(dim)), self.least), self.most)
 
-    def point(self, seed: Array, index: Array, cube: Cube) -> Array:
+    def point(self, seed: Array, index: Any, cube: Cube) -> Array:
         """Point `index` (d,) of the sequence that `seed` names."""
         u = sobol(seed, index, cube.dim, cube.dtype)
         if self.width < 1:

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxbo import limits
 from jaxbo.kernels import Kernel, Matern52, diagonal, validate
 from jaxbo.linalg import gaussian_log_density, inverse_cholesky, matmul, times
 from jaxbo.priors import MaximumLikelihood, Params, Prior
@@ -49,6 +50,11 @@ def centred(x: Array, y: Array, mask: Array) -> tuple[Array, Array]:
 
 def _covariance(kernel: Kernel, params: Params, x: Array, mask: Array, noise: Array) -> Array:
     chex.assert_shape(params.lengthscales, x.shape[1:], custom_message="one lengthscale per axis")
+    needed, what = (
+        limits.model_bytes(len(x), x.shape[1], x.dtype),
+        f"a Gaussian process on {len(x):,} rows",
+    )
+    limits.require_memory(needed, limits.device_memory(), what, "give it fewer")
     signal = jnp.where(mask[:, None] & mask, params.scale * kernel(x, x, params.lengthscales), 0)
     # A point's distance from itself comes out of a matmul as rounding noise, not zero.
     variance = params.scale * diagonal(kernel, x, params.lengthscales) + noise

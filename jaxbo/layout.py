@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from jaxbo.conditions import Rule
+from jaxbo.limits import require_dimensions
 from jaxbo.options import index_of
 from jaxbo.space import Box, Choice, Float, Int, Parameter
 from jaxbo.tracing import traced
@@ -145,12 +146,19 @@ class Layout:
             start += slot.size
         if not slots:
             raise ValueError("the space is empty: it needs at least one Box, Float, Int or Choice")
+        require_dimensions(start)
         by_name = dict(named)
         needs = [_needs(name, parameter.when, by_name) for name, parameter in named]
         slots = [
             dataclasses.replace(s, when=n) if n else s for s, n in zip(slots, needs, strict=True)
         ]
         return cls(tree, tuple(slots)), bounds
+
+    @functools.cached_property
+    def sizes(self) -> tuple[int, int]:
+        """The number of columns; and of those that a model sees, with one more for each option."""
+        dim = sum(slot.size for slot in self.slots)
+        return dim, dim + sum(slot.options for slot in self.slots)
 
     @functools.cached_property
     def rules(self) -> tuple[Rule, ...]:

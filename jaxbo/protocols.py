@@ -56,7 +56,7 @@ class Posterior(Protocol):
 
 @runtime_checkable
 class Surrogate(Protocol):
-    """Models the objective."""
+    """Models the objective. One with an attribute `most_rows` is shown no more trials."""
 
     def init(self, cube: Cube) -> Any: ...
 

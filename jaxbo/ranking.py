@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxbo.history import History
 from jaxbo.warping import positive_median
@@ -23,15 +23,27 @@ def on_front(y: Any, mask: Any) -> Any:
     return mask & ~(mask & dominates(y, y[:, None])).any(axis=1)
 
 
+def sorted_places(*keys: Array) -> Array:
+    """How many rows come before each, by the first key (n,), then the second, … Ties share one."""
+    rows = jnp.arange(len(keys[0]))
+    *ranked, order = lax.sort((*keys, rows), num_keys=len(keys))
+    differs = jnp.stack([key != jnp.roll(key, 1) for key in ranked]).any(axis=0)
+    return rows.at[order].set(lax.cummax(jnp.where(differs, rows, 0)), unique_indices=True)
+
+
 def _places(history: History, costs: Array) -> History:
     """A history whose one outcome is how many trials beat each: by violation, then by `costs`."""
     g = history.y[:, history.objectives :]
     violation = jnp.sum(jnp.maximum(g, 0) / _typical(jnp.abs(g), history.complete), axis=1)
     violation = jnp.where(history.feasible, -1, violation)
-    level = violation == violation[:, None]
-    beaten = (violation < violation[:, None]) | (level & dominates(costs, costs[:, None]))
-    places = jnp.sum(beaten & history.complete, axis=1, keepdims=True, dtype=history.y.dtype)
-    return dataclasses.replace(history, y=places, stderr=None, objectives=1)
+    if costs.shape[1] == 1:
+        places = sorted_places(~history.complete, violation, costs[:, 0])
+    else:
+        level = violation == violation[:, None]
+        beaten = (violation < violation[:, None]) | (level & dominates(costs, costs[:, None]))
+        places = jnp.sum(beaten & history.complete, axis=1)
+    y = places[:, None].astype(history.y.dtype)
+    return dataclasses.replace(history, y=y, stderr=None, objectives=1)
 
 
 def by_dominance(history: History) -> History:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbo.buckets import in_chunks
 from jaxbo.candidates import sobol, sobol_seed
 from jaxbo.cube import Cube
 from jaxbo.diagnostics import Diagnostics, on_bound
@@ -106,7 +107,8 @@ def model(
     method: Method, history: History, cube: Cube, gap: float = WIDE_GAP, column: int = 0
 ) -> tuple[Posterior, Targets]:
     """One objective's posterior, fitted afresh to the results, less those diverged by `gap`."""
-    surrogate = _modelling(method, history, cube).surrogate
+    modelling = _modelling(method, history, cube)
+    surrogate, history = modelling.surrogate, modelling.modelled(history)
     y, stderr = jax.tree.map(lambda table: table[:, column, None], (history.y, history.stderr))
     history, targets = standardise(
         dataclasses.replace(history, y=y, stderr=stderr, objectives=1), gap
@@ -121,7 +123,7 @@ def predict(method: Method, history: History, cube: Cube, u: Array) -> tuple[Arr
 
     def moments(column: Any) -> tuple[Array, Array]:
         posterior, targets = model(method, history, cube, column=column)
-        mean, std = posterior.unwarped(u)
+        mean, std = in_chunks(posterior.unwarped, u)
         return targets.shift + targets.scale * mean, targets.scale * std
 
     if history.objectives == 1:
@@ -132,7 +134,9 @@ def predict(method: Method, history: History, cube: Cube, u: Array) -> tuple[Arr
 @compiled("method")
 def recommend(method: Method, history: History, cube: Cube, key: Array) -> Array:
     """The point (d,) with the lowest posterior mean, of those that are very likely feasible."""
-    modelling, rows = _modelling(method, history, cube), history.only(history.finished)
+    modelling = _modelling(method, history, cube)
+    history = modelling.modelled(history)
+    rows = history.only(history.finished)
     if history.constraints:
         _, beliefs = modelling.beliefs(modelling.blank(cube), rows, cube, key)
         posterior = beliefs.member(0)
@@ -160,5 +164,6 @@ def acquisition(
     """The acquisition's scores at u (m, d), as a step with this key would see them."""
     modelling = _modelling(method, history, cube)
     memory = memory.surrogate if modelling is method else modelling.blank(cube)
+    history = modelling.modelled(history)
     rows, targets = standardise(scalarised(history, key))
-    return modelling.model(memory, history, rows, targets.y, cube, key)[2](u)
+    return in_chunks(modelling.model(memory, history, rows, targets.y, cube, key)[2], u)

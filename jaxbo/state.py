@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbo import buckets, ranking, search
+from jaxbo.batching import any_sharding, per_study
 from jaxbo.codec import Codec
 from jaxbo.errors import COLUMN, Fault
 from jaxbo.history import EMPTY, NEAR, History, extent
@@ -51,24 +52,34 @@ def _update(state: State, fault: Any = 0, **changes: Any) -> State:
     return dataclasses.replace(state, error=error, **changes)
 
 
-def _transition(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
-    """Compiles `function(state, …) -> (state, result)` so that unchanged leaves are not copied."""
+def _transition(*static: str, heavy: bool = False) -> Callable[..., Any]:
+    """Compiles `function(state, …) -> (state, result)`, whose `static` arguments go by keyword.
 
-    @compiled(*static)
-    @functools.wraps(function)
-    def changes(state: State, *args: Any, **kwargs: Any) -> tuple[list[Any], Any]:
-        new, result = function(state, *args, **kwargs)
-        pairs = zip(jax.tree.leaves(new), jax.tree.leaves(state), strict=True)
-        return [None if leaf is old else leaf for leaf, old in pairs], result
+    Leaves that do not change are not copied.
+    """
 
-    def apply(state: State, *args: Any, **kwargs: Any) -> tuple[State, Any]:
-        leaves, tree = jax.tree.flatten(state)
-        changed, result = changes(state, *args, **kwargs)
-        pairs = zip(changed, leaves, strict=True)
-        leaves = [old if leaf is None else leaf for leaf, old in pairs]
-        return jax.tree.unflatten(tree, leaves), result
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @compiled(*static)
+        @functools.wraps(function)
+        def changes(*args: Any, **options: Any) -> tuple[list[Any], Any]:
+            def one(*args: Any) -> tuple[list[Any], Any]:
+                state, *rest = varying(args)
+                new, result = function(state, *rest, **options)
+                pairs = zip(jax.tree.leaves(new), jax.tree.leaves(state), strict=True)
+                return [None if leaf is old else leaf for leaf, old in pairs], result
 
-    return apply
+            return (per_study if heavy else any_sharding)(one)(*args)
+
+        def apply(state: State, *args: Any, **options: Any) -> tuple[State, Any]:
+            leaves, tree = jax.tree.flatten(state)
+            changed, result = changes(state, *args, **options)
+            pairs = zip(changed, leaves, strict=True)
+            leaves = [old if leaf is None else leaf for leaf, old in pairs]
+            return jax.tree.unflatten(tree, leaves), result
+
+        return apply
+
+    return decorate
 
 
 def _free_row(state: State) -> tuple[Array, Array]:
@@ -145,9 +156,8 @@ def init(
     )
 
 
-@functools.partial(_transition, static=("sizes", "diagnose"))
-def step(state: State, key: Array, sizes: tuple[int, ...], diagnose: bool) -> tuple[State, Any]:
-    state, key = varying((state, key))
+@_transition("sizes", "diagnose", heavy=True)
+def step(state: State, key: Array, *, sizes: tuple[int, ...], diagnose: bool) -> tuple[State, Any]:
     suggest = functools.partial(search.suggest, state.method, state.memory)
     memory, u, trouble, report = _on_bucket(state, sizes, suggest, key)
     row, fault = _free_row(state)
@@ -157,7 +167,7 @@ def step(state: State, key: Array, sizes: tuple[int, ...], diagnose: bool) -> tu
     return state, (x, report) if diagnose else (x,)
 
 
-@_transition
+@_transition()
 def observe(state: State, arrays: list[Array], told: Told, row: Array | None) -> tuple[State, None]:
     x = state.codec.layout.flatten(arrays, state.dtype, jnp)
     pending, matched = _pending_row(state, state.codec.encode(x), row)
@@ -169,18 +179,18 @@ def observe(state: State, arrays: list[Array], told: Told, row: Array | None) ->
     return _record(state, row, x, told, invalid, fault), None
 
 
-@compiled()
-def add(state: State, arrays: list[Array], told: Told) -> State:
+@_transition()
+def add(state: State, arrays: list[Array], told: Told) -> tuple[State, None]:
     def append(state: State, result: tuple[Array, Told]) -> tuple[State, None]:
         row, fault = _free_row(state)
         return _record(state, row, *result, state.codec.point_fault(result[0]), fault), None
 
     xs = state.codec.layout.flatten(arrays, state.dtype, jnp)
-    return lax.scan(append, varying(state, (xs, told)), (xs, told))[0]
+    return lax.scan(append, state, (xs, told))
 
 
-@compiled()
-def cancel(state: State, arrays: list[Array] | None, row: Array | None) -> State:
+@_transition()
+def cancel(state: State, arrays: list[Array] | None, row: Array | None) -> tuple[State, None]:
     codec = state.codec
     u = None if arrays is None else codec.encode(codec.layout.flatten(arrays, state.dtype, jnp))
     row, matched = _pending_row(state, u, row)
@@ -188,7 +198,7 @@ def cancel(state: State, arrays: list[Array] | None, row: Array | None) -> State
         EMPTY, mode="drop"
     )
     history = dataclasses.replace(state.history, status=status)
-    return _update(state, jnp.where(matched, 0, Fault.NOT_PENDING), history=history)
+    return _update(state, jnp.where(matched, 0, Fault.NOT_PENDING), history=history), None
 
 
 @compiled("capacity")
@@ -203,23 +213,21 @@ def grow(state: State, capacity: int) -> State:
     return dataclasses.replace(state, history=history, error=error)
 
 
-@compiled("sizes")
-def predict(state: State, arrays: list[Array], sizes: tuple[int, ...]) -> tuple[Array, Array]:
-    state = varying(state, arrays)
+@_transition("sizes")
+def predict(state: State, arrays: list[Array], *, sizes: tuple[int, ...]) -> tuple[State, Any]:
     u = state.codec.encode(state.codec.layout.flatten(arrays, state.dtype, jnp))
     moments = functools.partial(search.predict, state.method)
     mean, std = _on_bucket(state, sizes, moments, u.reshape(-1, u.shape[-1]))
     known, m = state.history.complete.any(), state.history.objectives
     shape = u.shape[:-1] + ((m,) if m > 1 else ())
-    return tuple(jnp.where(known, v, jnp.nan).reshape(shape) for v in (mean, std))  # type: ignore[return-value]
+    return state, tuple(jnp.where(known, v, jnp.nan).reshape(shape) for v in (mean, std))
 
 
-@compiled("sizes")
-def recommend(state: State, key: Array, sizes: tuple[int, ...]) -> Any:
-    state, key = varying((state, key))
+@_transition("sizes", heavy=True)
+def recommend(state: State, key: Array, *, sizes: tuple[int, ...]) -> tuple[State, Any]:
     u = _on_bucket(state, sizes, functools.partial(search.recommend, state.method), key)
     x = state.codec.decode(u)
-    return state.codec.layout.unflatten(jnp.where(jnp.isfinite(state.best_y), x, jnp.nan))
+    return state, state.codec.layout.unflatten(jnp.where(jnp.isfinite(state.best_y), x, jnp.nan))
 
 
 @compiled()

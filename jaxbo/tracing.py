@@ -1,5 +1,6 @@
 """What it takes to run under any of JAX's transformations and settings."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -17,13 +18,29 @@ def traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def mesh_of(tree: Any) -> contextlib.AbstractContextManager:
+    """Enters the explicit mesh on which `tree` lies, as if the user had called `jax.set_mesh`."""
+    if jax.sharding.get_abstract_mesh().empty:
+        for leaf in jax.tree.leaves(tree):
+            if (
+                isinstance(leaf, jax.Array)
+                and (mesh := jax.typeof(leaf).sharding.mesh).explicit_axes
+            ):
+                return jax.sharding.use_abstract_mesh(mesh)
+    return contextlib.nullcontext()
+
+
 def compiled(*static: str) -> Callable[[F], F]:
     """`jax.jit` with these static arguments, traced under JAX's default promotion rules."""
 
     def decorate(function: F) -> F:
         @functools.wraps(function)
         def lenient(*args: Any, **kwargs: Any) -> Any:
-            with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+            with (
+                jax.numpy_dtype_promotion("standard"),
+                jax.numpy_rank_promotion("allow"),
+                mesh_of((args, kwargs)),
+            ):
                 return function(*args, **kwargs)
 
         return cast(F, jax.jit(lenient, static_argnames=static))

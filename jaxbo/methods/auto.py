@@ -44,7 +44,7 @@ class Auto:
         if dim < 20:
             # Along a front an axis often matters little, and would be written off too soon.
             prior = PooledLengthscales(spread=1.0 if objectives == 1 else 0.4)
-            surrogate = dataclasses.replace(surrogate, prior=prior)
+            surrogate = dataclasses.replace(surrogate, prior=prior, most_rows=1024)
             return dataclasses.replace(method, surrogate=surrogate, maximiser=MultiStart(axial=128))
         # With fewer results per axis, each lengthscale has less evidence of its own.
         prior = PooledLengthscales(dim**0.5 / 5, spread=max(2 / dim**0.5, 0.25), tails=3, mean=0)

@@ -21,6 +21,7 @@ from jaxbo.outcomes import standardise
 from jaxbo.protocols import Finalists, Maximiser, Posterior, Region, Score, Surrogate
 from jaxbo.ranking import scalarised
 from jaxbo.regions import WholeSpace
+from jaxbo.subset import telling
 from jaxbo.surrogates import GP
 from jaxbo.tracing import varying
 
@@ -107,6 +108,15 @@ class ModelBased:
         surrogate, region = self.blank(cube), self.region.init(cube, key, budget)
         return Memory(surrogate, region, n_init, sobol_seed(key), jnp.int32(0), jnp.bool_(False))
 
+    @property
+    def models(self) -> int:
+        """How many surrogates it fits."""
+        return 1
+
+    def modelled(self, history: History) -> History:
+        """The trials that the surrogate has room for."""
+        return telling(history, getattr(self.surrogate, "most_rows", None))
+
     def blank(self, cube: Cube) -> Any:
         """The surrogate's first memory."""
         return self.surrogate.init(cube)
@@ -136,6 +146,19 @@ class ModelBased:
 
         return average
 
+    def replay(self, memory: Memory, history: History, cube: Cube) -> Memory:
+        """A first memory, with its region as it would be had the results come one by one."""
+        ranked = scalarised(self.modelled(history), jax.random.key(0))
+
+        def take(region: Any, arrival: Array) -> tuple[Any, None]:
+            told = ranked.finished & (ranked.arrival <= arrival)
+            past = dataclasses.replace(ranked.only(told), arrival=ranked.arrival * told)
+            active = jnp.sum(self.region.view(region, past, cube)[0].held) > memory.n_init
+            return self.region.update(region, past, cube, active), None
+
+        region, _ = lax.scan(take, memory.region, jnp.sort(ranked.arrival))
+        return dataclasses.replace(memory, region=region)
+
     def propose(
         self, memory: Memory, history: History, cube: Cube, key: Array
     ) -> tuple[Memory, Array]:
@@ -145,12 +168,14 @@ class ModelBased:
         self, memory: Memory, history: History, whole: Cube, key: Array
     ) -> tuple[Memory, Array, Diagnostics]:
         """`propose`, and how it came to its point."""
+        held, history = jnp.sum(history.held), self.modelled(history)
         ranked = scalarised(history, key)
         region = self.region.update(memory.region, ranked, whole, memory.active)
         rows, cube = self.region.view(region, ranked, whole)
         rows, targets = standardise(rows)
         y = targets.y
-        active = (jnp.sum(rows.held) >= memory.n_init) & jnp.any(y != 0)
+        held = jnp.where(rows.held.all(), held, jnp.sum(rows.held))  # A region may forget some.
+        active = (held >= memory.n_init) & jnp.any(y != 0)
 
         def search() -> tuple[Any, Array, Diagnostics]:
             surrogate, posterior, score = self.model(memory.surrogate, history, rows, y, cube, key)

@@ -77,6 +77,10 @@ class MultiOutput(ModelBased):
     def _separate(self) -> int:
         return self.objectives + (0 if self._shares else self.constraints)
 
+    @property
+    def models(self) -> int:
+        return self._separate + self._shares
+
     def blank(self, cube: Cube) -> Any:
         one = self.surrogate.init(cube)
         stacked = jax.tree.map(lambda leaf: jnp.stack([leaf] * self._separate), one)

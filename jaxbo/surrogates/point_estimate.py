@@ -31,7 +31,8 @@ class GP:
     They are fitted afresh, by `fit_steps` steps from the prior's start, once the results have
     grown by `refit_every` or by half. Between those fits, each new result gets `warm_steps` more
     steps. Warm steps alone would let the lengthscales settle on what the first results suggested.
-    With `warp`, it models the targets through a fitted `Warp`.
+    With `warp`, it models the targets through a fitted `Warp`. In a longer study it sees the
+    `most_rows` most telling trials.
     """
 
     kernel: Kernel = Matern52()
@@ -40,9 +41,11 @@ class GP:
     fit_steps: int = 15
     warm_steps: int = 1
     warp: bool = False
+    most_rows: int = 2048
 
     def __post_init__(self) -> None:
         require_count(1, refit_every=self.refit_every)
+        require_count(8, most_rows=self.most_rows)
         require_count(0, fit_steps=self.fit_steps, warm_steps=self.warm_steps)
 
     def init(self, cube: Cube) -> GPMemory:

@@ -95,16 +95,21 @@ class Ensemble:
 
 @dataclasses.dataclass(frozen=True)
 class SAAS:
-    """Draws hyperparameters by NUTS: `warmup` steps, then every `thinning`-th of `samples`."""
+    """Draws hyperparameters by NUTS: `warmup` steps, then every `thinning`-th of `samples`.
+
+    In a longer study it sees the `most_rows` most telling trials.
+    """
 
     kernel: Kernel = Matern52()
     warmup: int = 512
     samples: int = 256
     thinning: int = 16
     max_depth: int = 6
+    most_rows: int = 512
 
     def __post_init__(self) -> None:
         require_count(1, warmup=self.warmup, thinning=self.thinning, max_depth=self.max_depth)
+        require_count(8, most_rows=self.most_rows)
         require_count(self.thinning, samples=self.samples)
         if importlib.util.find_spec("blackjax") is None:
             raise ImportError(

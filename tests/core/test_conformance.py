@@ -29,6 +29,7 @@ SLACK = {jaxbo.Random: 50, jaxbo.Grid: 150, jaxbo.TPE: 10, jaxbo.Neural: 5}
 BOX = jaxbo.Box(np.array([-1.0, 0.0, 10.0]), np.array([1.0, 5.0, 20.0]))
 KEYS = jax.random.split(jax.random.key(0), 64)
 CAPACITY = 40
+PLATFORMS = ["cuda", "tpu"]
 
 
 @pytest.fixture(params=METHODS)
@@ -177,10 +178,17 @@ def test_mixed_space_under_jit(make):
     assert jaxbo.best(state)[1] < 0.03 * SLACK.get(make, 1.5)
 
 
-def test_program_is_pure_and_asks_for_full_precision(make):
-    text = jax.jit(jaxbo.step).lower(started(make()), KEYS[0]).as_text()
-    assert "callback" not in text
+def test_lowers_for_accelerators_with_no_host_call_and_full_precision(make):
+    def round_(state, key):
+        state, x = jaxbo.step(state, key)
+        return jaxbo.observe(state, x, f(x))
+
+    batch = jax.tree.map(lambda leaf: jnp.stack([leaf] * 2), started(make()))
+    export = jax.export.export(jax.jit(jax.vmap(round_), donate_argnums=0), platforms=PLATFORMS)
+    text = export(batch, KEYS[:2]).mlir_module()
+    assert not re.search("callback|infeed|outfeed|lapack|xf64>", text)
     assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", text))
+    assert text.count("tf.aliasing_output") >= len(jax.tree.leaves(batch.history))
 
 
 def test_traces_under_shard_map(make):

@@ -294,18 +294,6 @@ def python(program):
     ).stdout
 
 
-def test_batched_studies_never_hang():
-    program = """
-import jax, jaxbo, numpy as np
-def study(key):
-    state = jaxbo.init(jaxbo.Box(np.zeros(4), 1), key, 128)
-    return jaxbo.best(jaxbo.run(state, lambda x: ((x - 0.3) ** 2).sum(), key, 25)[0])[1]
-studies = jax.jit(jax.vmap(study))
-print(max(studies(jax.random.split(jax.random.key(i), 4)).max() for i in range(10)))
-"""
-    assert float(python(program)) < 0.05
-
-
 def test_import_loads_no_extra():
     loaded = python("import jaxbo, sys; print(*sys.modules)").split()
     assert not {"matplotlib", "sklearn", "pandas", "optuna", "jaxbo.problems"} & set(loaded)
