@@ -370,6 +370,59 @@ class JaxboStudy(OverCube, JaxboTuner):
     pass
 
 
+class JaxboSampler(Optuna):
+    """Optuna, with jaxbo's sampler."""
+
+    packages = (*Jaxbo.packages, "optuna")
+
+    def __init__(self):
+        import jaxbo
+
+        super().__init__()
+        self.sampler = jaxbo.optuna.Sampler
+
+
+class JaxboBox(JaxboTuner):
+    """A `Study` of one `Box`."""
+
+    def load(self, xs, ys):
+        self.study = self.jaxbo.Study(self.jaxbo.Box(np.zeros(xs.shape[1]), 1.0), **self.options)
+        self.study.add_many(list(zip(xs, ys, strict=True)))
+
+
+class ManyStudies(Contender):
+    """Whole searches of Hartmann-6 with the default method, each a `run`."""
+
+    packages = Jaxbo.packages
+
+    def __init__(self, devices):
+        import jax
+
+        jax.config.update("jax_num_cpu_devices", devices)
+        import jaxbo
+
+        f = jaxbo.problems.hartmann6()
+
+        def study(key, capacity, steps):
+            first, second = jax.random.split(key)
+            return jaxbo.run(jaxbo.init(f.space, first, capacity), f, second, steps)[0].best_y
+
+        self.jax, self.devices, self.seed = jax, devices, 0
+        self.one = jax.jit(study, static_argnums=(1, 2))
+        self.batch = jax.jit(jax.vmap(study, (0, None, None)), static_argnums=(1, 2))
+
+    def run(self, how, count, *sizes):
+        """The best value of each of `count` new studies."""
+        jax, self.seed = self.jax, self.seed + 1
+        keys = jax.random.split(jax.random.key(self.seed), count)
+        if how == "loop":
+            return np.array([self.one(key, *sizes) for key in keys])
+        if self.devices > 1:
+            mesh = jax.make_mesh((self.devices,), ("studies",))
+            keys = jax.device_put(keys, jax.NamedSharding(mesh, jax.P("studies")))
+        return np.asarray(self.batch(keys, *sizes))
+
+
 class BayesOptTuner(Contender):
     """bayesian-optimization with its defaults, and its own types for integers and choices.
 

@@ -137,7 +137,7 @@ def arguments():
     add("--jaxbo-python", metavar="PY", nargs="+", action="extend", help="one column for each")
     add("--cells", type=common.listed(cell), default=CELLS, help="each as DxN")
     add("--contenders", type=common.listed(), default=",".join(names), help="which to run")
-    add("--device", choices=["cpu", "cuda"], default="cpu", help="Optuna is skipped on cuda")
+    add("--device", choices=["cpu", "cuda", "tpu"], default="cpu", help="Optuna needs cpu")
     add("--timeout", type=float, default=60, help="seconds allowed for one suggestion")
     add("--memory", type=float, default=16, help="GB of resident memory allowed for a contender")
     add("--out", type=Path, help="JSON file, in place of benchmarks/results/speed-DEVICE.json")
@@ -162,7 +162,7 @@ def main():
         (name, python)
         for name in args.contenders
         for python in (ours if name in OURS else [args.peer_python])
-        if (name, args.device) != ("optuna", "cuda")
+        if name != "optuna" or args.device == "cpu"
     ]
     for d, n in args.cells:
         problem = common.history(d, n)

@@ -91,7 +91,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Loads `jaxbo.plot` and `jaxbo.problems` on first use."""
-    if name in ("plot", "problems"):
+    """Loads `jaxbo.optuna`, `jaxbo.plot` and `jaxbo.problems` on first use."""
+    if name in ("optuna", "plot", "problems"):
         return importlib.import_module(f"jaxbo.{name}")
     raise AttributeError(f"module 'jaxbo' has no attribute {name!r}")
