@@ -15,7 +15,7 @@ import quality
 import suite
 from matplotlib.colors import TABLEAU_COLORS
 from scipy import stats
-from variants import ABLATIONS
+from variants import ABLATIONS, BOX_ABLATIONS
 
 from jaxbo import plot
 
@@ -104,27 +104,28 @@ def narrow(names, args):
     common.print_table(["Problem", *methods, "MSR", "Auto less MSR"], [*rows, ["Rank", *means]])
 
 
-def ablations(names, args):
-    """How many times further from the optimum than the draft each ends, over problems and seeds."""
-    rows = []
-    for variant in ("Auto", *ABLATIONS):
+def ablations(variants, names, seeds, real, args):
+    """How many times further from the optimum than the default each ends, over problems and seeds.
+
+    And on the problem `real`, its value at 250 evaluations less the default's.
+    """
+    rows, count = [], REAL[real][0]
+    for variant in variants:
         logs = {}
         for name in names:
-            if variant != "no-warp" or dim(name) <= 32:
-                pair = each(name, dict.fromkeys(["draft", variant], SHORT), 6, args)
+            if variant != "Auto-no-warp" or dim(name) <= 32:
+                pair = each(name, dict.fromkeys(["Auto", variant], SHORT), seeds, args)
                 if len(pair) == 2:
                     ours, theirs = (suite.regret(name, best[:, -1]) for best in pair.values())
                     logs[name] = np.log(theirs / ours)
         if logs:
             ratio = "{:.2f} ({:.2f}, {:.2f})".format(*np.exp(interval(np.ravel([*logs.values()]))))
             worst = max(logs, key=lambda name: logs[name].mean())
-            ours, theirs = (
-                runs("rover", "draft", 20, 500, args),
-                runs("rover", variant, 20, 500 if variant == "Auto" else 250, args),
-            )
-            rover = "" if ours is None or theirs is None else versus(theirs[:, 249], ours[:, 249])
-            rows.append([variant, ratio, f"{worst}, {np.exp(logs[worst].mean()):.2g}", rover])
-    common.print_table(["Variant", "Ratio of regrets", "Most on", "Rover at 250"], rows)
+            budgets = {"Auto": 500, variant: REAL[real][1].get(variant, 250)}
+            pair = {} if variant == "Auto-no-warp" else each(real, budgets, count, args)
+            gap = versus(pair[variant][:, 249], pair["Auto"][:, 249]) if len(pair) == 2 else ""
+            rows.append([variant, ratio, f"{worst}, {np.exp(logs[worst].mean()):.2g}", gap])
+    common.print_table(["Variant", "Ratio of regrets", "Most on", f"{real} at 250"], rows)
 
 
 def draw(found, path):
@@ -165,8 +166,9 @@ def main():
     )
     found = real(args) | wide(aside, [*GPS, "optuna-gp+centre"], 5, args)
     narrow([name for name in suite.SET_ASIDE if name not in aside], args)
-    wide(used, ["MSR+centre"], 6, args)
-    ablations([name for name in used if dim(name) <= 60], args)
+    wide(used, ["MSR+centre"], 5, args)
+    ablations(ABLATIONS, [name for name in used if dim(name) in (20, 60)], 10, "rover", args)
+    ablations(BOX_ABLATIONS, ["levy-10-in-180", "ackley-500-rotated"], 6, "lasso-dna", args)
     if args.plot:
         draw(found, args.plot)
 

@@ -119,12 +119,6 @@ DEVELOPMENT = {
     "hartmann6-in-60": (HARTMANN, 6, among(60), None),
     "levy-10-in-180": (problems.levy, 10, among(180), None),
     "levy-10-in-1000": (problems.levy, 10, among(1000), None),
-}
-SET_ASIDE = {
-    "rastrigin-3": (problems.rastrigin, 3, None, None),
-    "styblinski-tang-5": (styblinski_tang, 5, None, None),
-    "ellipsoid-5-noisy": (ellipsoid, 5, rotated, noise),
-    "ackley-10-bounds": (problems.ackley, 10, bounds, None),
     "styblinski-tang-24": (styblinski_tang, 24, None, None),
     "rastrigin-24-rotated": (problems.rastrigin, 24, rotated, None),
     "ellipsoid-24-noisy": (ellipsoid, 24, bounds, noise),
@@ -132,6 +126,19 @@ SET_ASIDE = {
     "griewank-40-failing": (problems.griewank, 40, failing, None),
     "branin-in-40": (BRANIN, 2, among(40), None),
     "ackley-500-rotated": (problems.ackley, 500, rotated, None),
+}
+SET_ASIDE = {
+    "rastrigin-3": (problems.rastrigin, 3, None, None),
+    "styblinski-tang-5": (styblinski_tang, 5, None, None),
+    "ellipsoid-5-noisy": (ellipsoid, 5, rotated, noise),
+    "ackley-10-bounds": (problems.ackley, 10, bounds, None),
+    "ackley-30-far": (problems.ackley, 30, far, None),
+    "rosenbrock-30-noisy": (problems.rosenbrock, 30, rotated, noise),
+    "levy-30-outliers": (problems.levy, 30, bounds, outliers),
+    "ellipsoid-48-failing": (ellipsoid, 48, failing, None),
+    "griewank-48-rotated": (problems.griewank, 48, rotated, None),
+    "styblinski-tang-4-in-48": (styblinski_tang, 4, among(48), None),
+    "sphere-300-far": (problems.sphere, 300, far, None),
 }
 PROBLEMS = DEVELOPMENT | SET_ASIDE
 

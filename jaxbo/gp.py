@@ -28,6 +28,7 @@ _KERNEL = Matern52()
 _PRIOR = MaximumLikelihood()
 _RATE = 0.2  # Adam's step, in the logarithm of a hyperparameter
 _DECAY = 0.99  # of its mean squared gradient
+_TEMPERED = 8  # steps
 
 
 def noise_floor(dtype: Any) -> float:
@@ -129,10 +130,12 @@ def continue_fit(
     prior: Prior,
     warp: bool = False,
     variance: Any = 0.0,
+    temper: float = 1.0,
 ) -> Fit:
     """`steps` more steps of Adam up the log posterior; `steps` may be traced.
 
-    `variance` (n,) is noise that is known, on top of that which is fitted.
+    `variance` (n,) is noise that is known, on top of that which is fitted. The prior starts
+    `temper` times weaker, and has its full weight after 8 steps.
     """
     x, y, mask = lax.stop_gradient(masked(x, y, mask))
     _, x = centred(x, y, mask)
@@ -145,7 +148,7 @@ def continue_fit(
     rate = _RATE * jnp.array([1] * dim + [2, 1, 3, 1], x.dtype)
     excess = typical_excess(y, mask) if warp else None
 
-    def log_posterior(theta: Array) -> Array:
+    def log_posterior(theta: Array, step: Array) -> Array:
         fit, targets, log_jacobian = Fit(theta, None), y, jnp.zeros((), x.dtype)
         noise = variance
         if excess is not None:
@@ -154,10 +157,11 @@ def continue_fit(
         likelihood = (
             centred_log_likelihood(kernel, fit.params, x, targets, mask, noise) + log_jacobian
         )
-        return likelihood + prior.log_density(fit.params)
+        early = jnp.maximum(1 - step.astype(x.dtype) / _TEMPERED, 0)
+        return likelihood + (1 if temper == 1 else temper**-early) * prior.log_density(fit.params)
 
     def climb(_: Array, fit: Fit) -> Fit:
-        slope = jax.grad(log_posterior)(fit.theta)
+        slope = jax.grad(log_posterior)(fit.theta, fit.moments.count)
         # A gradient that is not finite must not spoil the last good fit.
         direction, moments = _adam().update(jnp.where(jnp.isfinite(slope), slope, 0), fit.moments)
         theta = jnp.clip(fit.theta + rate * direction, low, high)

@@ -47,16 +47,19 @@ class Auto:
             surrogate = dataclasses.replace(surrogate, prior=prior, most_rows=1024)
             return dataclasses.replace(method, surrogate=surrogate, maximiser=MultiStart(axial=128))
         # With fewer results per axis, each lengthscale has less evidence of its own.
-        prior = PooledLengthscales(dim**0.5 / 5, spread=max(2 / dim**0.5, 0.25), tails=3, mean=0)
-        box = Neighbourhood(TrustRegion(0.4, shortest=min(3 / dim, 0.05)))
-        return dataclasses.replace(
+        prior = PooledLengthscales(dim**0.5 / 5, spread=max(2 / dim**0.5, 0.25), tails=3)
+        method = dataclasses.replace(
             method,
-            surrogate=dataclasses.replace(surrogate, prior=prior),
+            surrogate=dataclasses.replace(surrogate, prior=prior, temper=30.0),
             maximiser=MultiStart(sobol=64, raasp=64, starts=4, axial=128),
-            # Where the model can learn the whole space, a box only traps the search.
-            region=box if dim > 100 and objectives == 1 else WholeSpace(),
             design=Sobol(most=15, centre=True, width=0.6),
         )
+        if dim <= 100:  # Where the model can learn the whole space, a box only traps the search.
+            return method
+        surrogate = dataclasses.replace(surrogate, prior=dataclasses.replace(prior, mean=0))
+        box = Neighbourhood(TrustRegion(0.4, shortest=min(3 / dim, 0.05)))
+        region = box if objectives == 1 else WholeSpace()
+        return dataclasses.replace(method, surrogate=surrogate, region=region)
 
     def init(self, cube: Cube, key: Array, budget: int | None) -> Any:
         return self.compose(cube.dim).init(cube, key, budget)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxbo import gp
 from jaxbo.cube import Cube
-from jaxbo.errors import require_count
+from jaxbo.errors import require_count, require_positive
 from jaxbo.history import History
 from jaxbo.kernels import Kernel, Matern52, for_choices, validate
 from jaxbo.priors import MaximumLikelihood, Prior
@@ -32,7 +32,8 @@ class GP:
     grown by `refit_every` or by half. Between those fits, each new result gets `warm_steps` more
     steps. Warm steps alone would let the lengthscales settle on what the first results suggested.
     With `warp`, it models the targets through a fitted `Warp`. In a longer study it sees the
-    `most_rows` most telling trials.
+    `most_rows` most telling trials. A fresh fit starts with the prior `temper` times weaker, so
+    that a pooled one does not hold back the few axes that matter.
     """
 
     kernel: Kernel = Matern52()
@@ -42,9 +43,11 @@ class GP:
     warm_steps: int = 1
     warp: bool = False
     most_rows: int = 2048
+    temper: float = 1.0
 
     def __post_init__(self) -> None:
         require_count(1, refit_every=self.refit_every)
+        require_positive(temper=self.temper)
         require_count(8, most_rows=self.most_rows)
         require_count(0, fit_steps=self.fit_steps, warm_steps=self.warm_steps)
 
@@ -65,7 +68,9 @@ class GP:
         start = gp.start_fit(self.prior, cube.dim, cube.dtype)
         fit = jax.tree.map(lambda a, b: jnp.where(fresh, a, b), start, memory.fit)
         warps, warp, variance = self.warp and y.ndim == 1, None, history.variance
-        fit = gp.continue_fit(fit, history.x, y, known, steps, kernel, self.prior, warps, variance)
+        fit = gp.continue_fit(
+            fit, history.x, y, known, steps, kernel, self.prior, warps, variance, self.temper
+        )
         if warps:
             warp, warped, _ = Warp.apply(y, known, fit.softness * typical_excess(y, known))
             y, variance = warped, warp.variance(y, variance)
