@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.sharding import PartitionSpec
 
@@ -24,6 +26,13 @@ def any_sharding(function: Callable[..., Any]) -> Callable[..., Any]:
             return jax.sharding.auto_axes(function, axes=axes, out_sharding=PartitionSpec())(*args)
 
     return wrapped
+
+
+def concatenate(arrays: list[Any], xp: Any, axis: int = -1) -> Any:
+    """`xp.concatenate`, also where some arrays are a sharded batch and others are shared."""
+    if xp is np:
+        return np.concatenate(arrays, axis)
+    return any_sharding(functools.partial(jnp.concatenate, axis=axis))(arrays)
 
 
 def on_mesh(tree: Any, like: Any) -> Any:

@@ -158,11 +158,11 @@ def init(
     if evict and (getattr(method, "n_init", None) or 0) > capacity:
         raise ValueError(f"a capacity of {capacity} can never hold the method's n_init trials")
     options = method, evict, bool(noisy), (int(objectives), int(constraints), bool(stderr))
-    capacity, key = int(capacity), _key(key)
-    limits.require_step(method, capacity, codec.layout, dtype)
-    if traced(key):
-        key = limits.require_batch(key, limits.table_bytes(capacity, len(codec.low), dtype))
-    return check(on_mesh(transitions.init(codec, key, capacity, *options), key))
+    capacity, key, columns = int(capacity), _key(key), objectives * (1 + stderr) + constraints
+    limits.require_step(method, capacity, codec.layout, columns, dtype)
+    table = limits.table_bytes(capacity, len(codec.low) + columns, dtype)
+    limits.require_batch((key, codec), table)
+    return check(transitions.init(codec, key, capacity, *options))
 
 
 @overload
@@ -216,7 +216,7 @@ def best(state: State) -> tuple[Any, Array]:
 
 def pareto_front(state: State) -> tuple[Any, Array, Array]:
     """Every row's point and objectives, and a mask of the feasible rows that no other dominates."""
-    return transitions.pareto_front(_single(state))
+    return transitions.pareto_front(_single(state))[1]
 
 
 def active(state: State, x: Any) -> Any:
@@ -245,7 +245,10 @@ def grow(state: State, capacity: int) -> State:
     if traced(state):
         raise TypeError("grow changes shapes, so call it outside jit, vmap and scan")
     require_count(state.capacity, capacity=capacity)
-    limits.require_step(state.method, int(capacity), state.codec.layout, state.dtype)
+    layout, columns = state.codec.layout, state.history.y.shape[-1]
+    limits.require_step(state.method, int(capacity), layout, columns, state.dtype)
+    table = limits.table_bytes(int(capacity), layout.sizes[0] + columns, state.dtype)
+    limits.require_studies(state.error.size, table)
     return check(transitions.grow(state, int(capacity)))
 
 
@@ -301,6 +304,10 @@ def run(
             f"{steps} steps after {held} trials do not fit a capacity of {state.capacity}: "
             "call jaxbo.grow(state, capacity) first"
         )
+
+    returned = steps * state.dtype.itemsize * state.best_x.size * (2 if diagnose else 1)
+    what = f"the points of {steps:,} steps"
+    limits.require_memory(returned, limits.device_memory(), what, "run fewer at a time")
 
     def objective(x: Any, key: Array) -> transitions.Told:
         returned = f(x, key) if with_key else f(x)

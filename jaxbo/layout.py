@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbo.batching import concatenate
 from jaxbo.conditions import Rule
 from jaxbo.limits import require_dimensions
 from jaxbo.options import index_of
@@ -245,7 +246,7 @@ class Layout:
         """Checked arrays as columns (..., d)."""
         batch = arrays[0].shape[: arrays[0].ndim - len(self.slots[0].shape)]
         pairs = zip(self.slots, arrays, strict=True)
-        return xp.concatenate([xp.asarray(a, dtype).reshape(*batch, s.size) for s, a in pairs], -1)
+        return concatenate([xp.asarray(a, dtype).reshape(*batch, s.size) for s, a in pairs], xp)
 
     def pieces(self, columns: Any) -> list[Any]:
         """Columns (..., d) as one array per slot."""

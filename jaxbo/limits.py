@@ -1,5 +1,6 @@
 """Refuses work that could not fit in memory, before any of it is allocated."""
 
+import functools
 import math
 import os
 import pathlib
@@ -7,20 +8,25 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
+from jax import lax
+
+from jaxbo.tracing import traced
 
 MOST_DIMENSIONS = 1_000_000
 _CANDIDATES = 1024  # points that a step holds at once, or about that
-_CONTAINER = pathlib.Path("/sys/fs/cgroup/memory.max")
+_CONTAINER = [  # Linux has two versions of control groups.
+    pathlib.Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
+]
 
 
+@functools.cache
 def host_memory() -> float:
     """The machine's bytes, or its container's; unlimited where the system does not say."""
     if not hasattr(os, "sysconf"):
         return math.inf
-    share = _CONTAINER.read_text().strip() if _CONTAINER.exists() else "max"
+    shares = [path.read_text().strip() for path in _CONTAINER if path.exists()]
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return physical if share == "max" else min(physical, int(share))
+    return min([physical, *(int(share) for share in shares if share != "max")])
 
 
 def device_memory(everywhere: bool = False) -> float:
@@ -47,9 +53,9 @@ def require_dimensions(dim: int) -> None:
         )
 
 
-def table_bytes(rows: int, dim: int, dtype: Any) -> int:
+def table_bytes(rows: int, columns: int, dtype: Any) -> int:
     """A history, and the copy that a step makes."""
-    return 2 * rows * (np.dtype(dtype).itemsize * (dim + 1) + 8)
+    return 2 * rows * (np.dtype(dtype).itemsize * columns + 8)
 
 
 def model_bytes(rows: int, dim: int, dtype: Any) -> int:
@@ -57,26 +63,34 @@ def model_bytes(rows: int, dim: int, dtype: Any) -> int:
     return np.dtype(dtype).itemsize * rows * (6 * rows + 3 * dim)
 
 
-def require_step(method: Any, rows: int, layout: Any, dtype: Any) -> None:
+def require_step(method: Any, rows: int, layout: Any, outcomes: int, dtype: Any) -> None:
     """Raises unless a step fits."""
     dim, width = layout.sizes
-    needed = table_bytes(rows, dim, dtype)
+    needed, advice = table_bytes(rows, dim + outcomes, dtype), "hold fewer"
     if (surrogate := getattr(method, "surrogate", None)) is not None:
         needed += np.dtype(dtype).itemsize * _CANDIDATES * width
-        most = getattr(surrogate, "most_rows", None) or 0
-        needed += model_bytes(min(rows, most), width, dtype) * method.models
-    advice = 'hold fewer trials, as init(on_full="evict") does, or model fewer with GP(most_rows=)'
+        if most := getattr(surrogate, "most_rows", None):
+            needed += model_bytes(min(rows, most), width, dtype) * method.models
+            advice += ", or lower the surrogate's most_rows"
     require_memory(needed, device_memory(), f"{rows:,} trials in {width:,} dimensions", advice)
 
 
-def require_batch(key: Array, each: int, studies: int = 1) -> Array:
-    """`key`. Under `vmap`, it raises unless all the studies, of `each` bytes, fit at once."""
-    same = jax.custom_batching.custom_vmap(lambda key: key)
+def require_studies(count: int, each: int) -> None:
+    """Raises unless that many studies, of `each` bytes, fit on all the devices."""
+    advice = "lower their capacity, or run fewer at a time"
+    require_memory(count * each, device_memory(everywhere=True), f"{count:,} studies", advice)
 
-    @same.def_vmap
-    def rule(size: int, batched: list[bool], key: Array) -> tuple[Array, bool]:
-        count, advice = studies * size, "lower their capacity, or run fewer at a time"
-        require_memory(count * each, device_memory(True), f"{count:,} studies", advice)
-        return require_batch(key, each, count), True
 
-    return same(key)
+def require_batch(inputs: Any, each: int, studies: int = 1) -> None:
+    """The same for the studies of any `vmap` over `inputs`."""
+    probe = jax.custom_batching.custom_vmap(lambda inputs: ())
+
+    @probe.def_vmap
+    def rule(size: Any, batched: Any, inputs: Any) -> tuple[tuple, tuple]:
+        if not jax.export.is_symbolic_dim(size):
+            require_studies(studies * size, each)
+            require_batch(inputs, each, studies * size)
+        return (), ()
+
+    if traced(inputs):
+        probe(lax.stop_gradient(inputs))

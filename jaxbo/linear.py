@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbo.batching import concatenate
 from jaxbo.layout import Layout, numeric
 from jaxbo.space import Choice, Linear
 from jaxbo.tracing import traced
@@ -66,7 +67,8 @@ class System:
             except ValueError as error:
                 raise ValueError(f"linear constraint {i}: {error}") from None
         xp: Any = jax.numpy if traced(rows) else np
-        return cls(*(xp.asarray(part, float) for part in zip(*rows, strict=True))) if rows else None
+        parts = ([xp.asarray(row, float)[None] for row in part] for part in zip(*rows, strict=True))
+        return cls(*(concatenate(part, xp, 0) for part in parts)) if rows else None
 
     def broken(self, x: Any, size: Any, slack: Any = 0.0) -> Any:
         """Which constraints (m,) a point misses, if each column (d,) may be off by `slack`."""

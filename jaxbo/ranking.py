@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxbo.history import History
 from jaxbo.warping import positive_median
 
+_CHUNK = 256  # rows compared with all others at a time, so that memory stays linear
 _typical = jax.vmap(positive_median, (1, None))  # of each column
 
 
@@ -20,7 +21,7 @@ def dominates(a: Any, b: Any) -> Any:
 
 def on_front(y: Any, mask: Any) -> Any:
     """Which rows of y (n, m), of those in `mask`, no other dominates."""
-    return mask & ~(mask & dominates(y, y[:, None])).any(axis=1)
+    return mask & ~lax.map(lambda row: jnp.any(mask & dominates(y, row)), y, batch_size=_CHUNK)
 
 
 def sorted_places(*keys: Array) -> Array:
@@ -36,12 +37,15 @@ def _places(history: History, costs: Array) -> History:
     g = history.y[:, history.objectives :]
     violation = jnp.sum(jnp.maximum(g, 0) / _typical(jnp.abs(g), history.complete), axis=1)
     violation = jnp.where(history.feasible, -1, violation)
+
+    def beaten(own: tuple[Array, Array]) -> Array:
+        ahead = (violation < own[0]) | ((violation == own[0]) & dominates(costs, own[1]))
+        return jnp.sum(ahead & history.complete)
+
     if costs.shape[1] == 1:
         places = sorted_places(~history.complete, violation, costs[:, 0])
     else:
-        level = violation == violation[:, None]
-        beaten = (violation < violation[:, None]) | (level & dominates(costs, costs[:, None]))
-        places = jnp.sum(beaten & history.complete, axis=1)
+        places = lax.map(beaten, (violation, costs), batch_size=_CHUNK)
     y = places[:, None].astype(history.y.dtype)
     return dataclasses.replace(history, y=y, stderr=None, objectives=1)
 

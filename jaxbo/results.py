@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbo.batching import concatenate
 from jaxbo.errors import require_count
 from jaxbo.layout import numeric
 from jaxbo.space import Linear
@@ -89,7 +90,7 @@ def checked(
             raise TypeError("constraints must be numbers, at most 0 where they hold, not booleans")
         g = _columns("constraints", g, c, batch)
         xp: Any = np if isinstance(y, np.ndarray) and isinstance(g, np.ndarray) else jnp
-        y = xp.concatenate([y.astype(float), g.astype(float)], axis=-1)
+        y = concatenate([y.astype(float), g.astype(float)], xp)
     if stderr is not None:
         stderr = numeric("stderr", stderr)
         stderr = _columns(

@@ -108,7 +108,7 @@ def model(
 ) -> tuple[Posterior, Targets]:
     """One objective's posterior, fitted afresh to the results, less those diverged by `gap`."""
     modelling = _modelling(method, history, cube)
-    surrogate, history = modelling.surrogate, modelling.modelled(history)
+    surrogate, history = modelling.surrogate, modelling.modelled(history.only(history.finished))
     y, stderr = jax.tree.map(lambda table: table[:, column, None], (history.y, history.stderr))
     history, targets = standardise(
         dataclasses.replace(history, y=y, stderr=stderr, objectives=1), gap
@@ -135,8 +135,7 @@ def predict(method: Method, history: History, cube: Cube, u: Array) -> tuple[Arr
 def recommend(method: Method, history: History, cube: Cube, key: Array) -> Array:
     """The point (d,) with the lowest posterior mean, of those that are very likely feasible."""
     modelling = _modelling(method, history, cube)
-    history = modelling.modelled(history)
-    rows = history.only(history.finished)
+    rows = modelling.modelled(history.only(history.finished))
     if history.constraints:
         _, beliefs = modelling.beliefs(modelling.blank(cube), rows, cube, key)
         posterior = beliefs.member(0)

@@ -141,19 +141,23 @@ def init(
     noisy: bool,
     outcomes: tuple[int, int, bool],
 ) -> State:
-    dtype, cube = codec.low.dtype, codec.cube()
-    return State(
-        History.empty(capacity, cube.dim, dtype, jnp, *outcomes),
-        method.init(cube, key, capacity),
-        codec,
-        best_x=jnp.zeros(cube.dim, dtype),
-        best_y=jnp.full((), jnp.inf, dtype),
-        row=jnp.int32(-1),
-        error=codec.bounds_fault(dtype),
-        method=method,
-        evict=evict,
-        noisy=noisy,
-    )
+    def start(codec: Codec, key: Array) -> State:
+        dtype, cube = codec.low.dtype, codec.cube()
+        state = State(
+            History.empty(capacity, cube.dim, dtype, jnp, *outcomes),
+            method.init(cube, key, capacity),
+            codec,
+            best_x=jnp.zeros(cube.dim, dtype),
+            best_y=jnp.full((), jnp.inf, dtype),
+            row=jnp.int32(-1),
+            error=codec.bounds_fault(dtype),
+            method=method,
+            evict=evict,
+            noisy=noisy,
+        )
+        return varying(state, key)  # So that a loop can carry it.
+
+    return any_sharding(start)(codec, key)
 
 
 @_transition("sizes", "diagnose", heavy=True)
@@ -230,12 +234,8 @@ def recommend(state: State, key: Array, *, sizes: tuple[int, ...]) -> tuple[Stat
     return state, state.codec.layout.unflatten(jnp.where(jnp.isfinite(state.best_y), x, jnp.nan))
 
 
-@compiled()
-def pareto_front(state: State) -> tuple[Any, Array, Array]:
+@_transition()
+def pareto_front(state: State) -> tuple[State, tuple[Any, Array, Array]]:
     history, codec = state.history, state.codec
-    ys = history.y[:, : history.objectives]
-    return (
-        codec.layout.unflatten(codec.decode(history.x)),
-        ys,
-        ranking.on_front(ys, history.feasible),
-    )
+    xs, ys = codec.layout.unflatten(codec.decode(history.x)), history.y[:, : history.objectives]
+    return state, (xs, ys, ranking.on_front(ys, history.feasible))

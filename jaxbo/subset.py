@@ -31,18 +31,17 @@ def _merit(history: History) -> Array:
     return _places(places + len(y) * (beaten | ~history.feasible), history.complete)
 
 
-def telling(history: History, rows: int | None) -> History:
-    """A table of at most `rows` rows.
+def telling(history: History, count: int) -> Array:
+    """The numbers (count,) of the rows to model, in order.
 
-    The pending trials go first. Then four lists take turns: the best trials, those nearest the
-    very best, the newest, which keep a disappointment from being tried again, and the oldest,
-    which span the space.
+    Four lists take turns: the best trials, those nearest the very best, the newest, which keep a
+    disappointment from being tried again, and the oldest, which span the space. The last pending
+    trials take up to half of the places.
     """
-    if rows is None or history.capacity <= rows:
-        return history
-    finished, best = history.finished, _merit(history)
+    best, rows = _merit(history), jnp.arange(history.capacity)
     distance = jnp.sum((history.x - history.x[jnp.argmin(best)]) ** 2, axis=1)
     costs = jnp.stack([distance, -history.arrival, history.arrival])
-    turn = jnp.minimum(best, jax.vmap(_places, (0, None))(costs, finished).min(axis=0))
-    kept = jnp.sort(jnp.argsort(jnp.where(history.pending, -1, turn))[:rows])
-    return jax.tree.map(lambda column: column[kept], history)
+    turn = jnp.minimum(best, jax.vmap(_places, (0, None))(costs, history.finished).min(axis=0))
+    waiting = _places(-rows, history.pending)
+    turn = jnp.where(history.pending, jnp.where(waiting < count // 2, -1, waiting), turn)
+    return jnp.sort(jnp.argsort(turn)[:count])

@@ -113,9 +113,13 @@ class ModelBased:
         """How many surrogates it fits."""
         return 1
 
-    def modelled(self, history: History) -> History:
-        """The trials that the surrogate has room for."""
-        return telling(history, getattr(self.surrogate, "most_rows", None))
+    def modelled(self, history: History, views: Any = None) -> Any:
+        """The trials that the surrogate has room for; or the same rows of `views` of them."""
+        table, most = views or history, getattr(self.surrogate, "most_rows", None)
+        if most is None or history.capacity <= most:
+            return table
+        kept = telling(history, most)
+        return jax.tree.map(lambda column: column[kept], table)
 
     def blank(self, cube: Cube) -> Any:
         """The surrogate's first memory."""
@@ -168,13 +172,13 @@ class ModelBased:
         self, memory: Memory, history: History, whole: Cube, key: Array
     ) -> tuple[Memory, Array, Diagnostics]:
         """`propose`, and how it came to its point."""
-        held, history = jnp.sum(history.held), self.modelled(history)
         ranked = scalarised(history, key)
         region = self.region.update(memory.region, ranked, whole, memory.active)
         rows, cube = self.region.view(region, ranked, whole)
+        held, remembered = jnp.sum(rows.held), history.only(rows.held)
+        history, rows = self.modelled(remembered, (history, rows))
         rows, targets = standardise(rows)
         y = targets.y
-        held = jnp.where(rows.held.all(), held, jnp.sum(rows.held))  # A region may forget some.
         active = (held >= memory.n_init) & jnp.any(y != 0)
 
         def search() -> tuple[Any, Array, Diagnostics]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.distributions import BaseDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
@@ -14,7 +14,6 @@ from jaxbo.buckets import bucket
 from jaxbo.history import COMPLETE, EMPTY, FAILED, PENDING
 
 PLAN = "jaxbo:plan:"  # and a count: system attributes that hold the values meant for a trial
-RECENT = 10  # trials that say what the space is now
 _STATUS = {TrialState.RUNNING: PENDING, TrialState.COMPLETE: COMPLETE, TrialState.WAITING: EMPTY}
 
 
@@ -35,21 +34,10 @@ class Columns:
         self._reserve(row + 1)
         self._cells[row, columns] = list(values.values())
 
-    def forget(self, name: Any) -> None:
-        if name in self.index:
-            self._cells[:, self.index[name]] = np.nan
-
     def get(self, rows: int, names: Sequence[Any]) -> np.ndarray:
         columns = [self.index.setdefault(name, len(self.index)) for name in names]
         self._reserve(rows)
         return self._cells[:rows, columns]
-
-
-def _kind(distribution: BaseDistribution) -> Any:
-    """Equal for distributions whose values are numbers on one axis."""
-    if isinstance(distribution, CategoricalDistribution):
-        return repr(distribution.choices)
-    return type(distribution), getattr(distribution, "log", False)
 
 
 def at_the_end(reported: np.ndarray, others: np.ndarray, finals: np.ndarray) -> np.ndarray:
@@ -67,8 +55,10 @@ class Mirror:
 
     def __init__(self, directions: Sequence[StudyDirection]) -> None:
         self.signs = np.array([-1 if d == StudyDirection.MAXIMIZE else 1 for d in directions])
-        self.asked, self.planned = Columns(), Columns()
-        self.recent: dict[str, dict[int, BaseDistribution]] = {}  # by name, then trial
+        self.asked, self.planned, self.shares = Columns(), Columns(), Columns()
+        self.drawn: dict[str, dict[int, BaseDistribution]] = {}  # by name, then trial
+        self.newest: dict[str, int] = {}  # the last trial that has each name
+        self.varied: set[str] = set()  # names that have had more than one distribution
         self.status = np.zeros(0, np.int32)  # A pruned trial is FAILED here.
         self.arrival = np.zeros(0, np.int32)
         self._values, self._constraints = Columns(), Columns()
@@ -95,12 +85,14 @@ class Mirror:
     def _take(self, trial: FrozenTrial) -> None:
         row, asked = trial.number, {}
         for name, distribution in list(trial.distributions.items()):  # A thread may be adding.
-            self.note(row, name, distribution)
+            self._note(row, name, distribution)
             with contextlib.suppress(KeyError):
                 asked[name] = distribution.to_internal_repr(trial.params[name])
         self.asked.put(row, asked)
         parts = [part for key, part in list(trial.system_attrs.items()) if key.startswith(PLAN)]
-        self.planned.put(row, {name: value for part in parts for name, value in part.items()})
+        plan = {name: value for part in parts for name, value in part.items()}
+        self.planned.put(row, {name: v for name, v in plan.items() if not isinstance(v, list)})
+        self.shares.put(row, {name: v[0] for name, v in plan.items() if isinstance(v, list)})
         self.status[row] = _STATUS.get(trial.state, FAILED) if asked or parts else EMPTY
         if trial.state.is_finished():
             self._open.discard(row)
@@ -121,33 +113,26 @@ class Mirror:
             if step in curve:  # Else it diverged.
                 self._pruned.setdefault(step, {})[row] = curve[step]
 
-    def note(self, row: int, name: str, distribution: BaseDistribution) -> None:
-        """Records that a trial draws `name` from `distribution`."""
-        recent = self.recent.setdefault(name, {})
-        if (
-            recent
-            and (newest := recent[max(recent)]) != distribution
-            and (_kind(newest) != _kind(distribution))
-        ):
-            # Only trials added from elsewhere can differ so. Their numbers mean something else.
-            self.asked.forget(name)
-            self.planned.forget(name)
-            recent.clear()
-        recent[row] = distribution
-        if len(recent) > RECENT:
-            del recent[min(recent)]
+    def _note(self, row: int, name: str, distribution: BaseDistribution) -> None:
+        drawn, newest = self.drawn.setdefault(name, {}), self.newest.get(name, row)
+        drawn[row], self.newest[name] = distribution, max(newest, row)
+        if drawn[newest] != distribution:
+            self.varied.add(name)
 
     def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
         """Objectives to minimise and then constraints, (rows, k); and how each row counts."""
         y = self._values.get(self.rows, range(len(self.signs)))
         for step in self._pruned.keys() & self._curves.keys():
-            stopped, complete = self._pruned[step], self._curves[step]
-            reports = (np.array(list(group.values())) for group in (stopped, complete))
-            y[list(stopped), 0] = at_the_end(*reports, y[list(complete), 0])  # type: ignore[call-arg]
+            stopped, ended = self._pruned[step], self._curves[step]
+            reports = (np.array(list(group.values())) for group in (stopped, ended))
+            y[list(stopped), 0] = at_the_end(*reports, y[list(ended), 0])  # type: ignore[call-arg]
         g = self._constraints.get(self.rows, list(self._constraints.index))
-        valued, judged = np.isfinite(y).all(axis=1), ~np.isnan(g).any(axis=1)
-        # A result that lacks a constraint is neither good nor bad, but its point has been tried.
-        unjudged = np.where(self.status == COMPLETE, PENDING, FAILED)
-        status = np.where(valued, np.where(judged, COMPLETE, unjudged), FAILED)
-        status = np.where(self.status >= COMPLETE, status, self.status).astype(np.int32)
-        return np.nan_to_num(np.concatenate([y, g], axis=1)), status
+        # Optuna takes a constraint that a complete trial lacks as met.
+        missing, complete = np.isnan(g), self.status == COMPLETE
+        for column, gaps in zip(g.T, missing.T, strict=True):
+            if gaps[complete].any():
+                met = column[column <= 0]
+                column[gaps] = np.median(met) if len(met) else -np.nanmin(column)
+        valued = np.isfinite(y).all(axis=1) & (complete | ~missing.any(axis=1))
+        status = np.where(self.status >= COMPLETE, np.where(valued, COMPLETE, FAILED), self.status)
+        return np.nan_to_num(np.concatenate([y, g], axis=1)), status.astype(np.int32)

@@ -7,11 +7,13 @@ import jax
 import numpy as np
 
 from jaxbo import search
+from jaxbo.cube import Cube
 from jaxbo.errors import SpaceExhausted
 from jaxbo.history import EMPTY, NEAR, History
 from jaxbo.methods import ModelBased
-from jaxbo.optuna import spaces
+from jaxbo.optuna.axes import Axis
 from jaxbo.optuna.mirror import Mirror
+from jaxbo.optuna.spaces import Inferred
 from jaxbo.protocols import Method
 from jaxbo.study.driver import Driver
 from jaxbo.study.values import Values
@@ -19,11 +21,9 @@ from jaxbo.tracing import compiled
 
 _DRAWS = 32  # from the design, in search of a new point
 
-Limits = dict[str, tuple[float, float]]
-
 
 @compiled("method")
-def _replay(method: ModelBased, memory: Any, history: History, cube: Any) -> Any:
+def _replay(method: ModelBased, memory: Any, history: History, cube: Cube) -> Any:
     return method.replay(memory, history, cube)
 
 
@@ -31,40 +31,38 @@ class Planner:
     def __init__(self, mirror: Mirror, method: Method | None, seed: int, noisy: bool) -> None:
         self._mirror, self._method, self._options = mirror, method, (seed, noisy, None)
         self._shape: Any = None  # the axes and the number of outcomes that the driver is for
-        self._structure: Any = None  # the same, less the bounds
+        self._structure: Any = None  # the same, less bounds and conditions
         self._memory: Any = None
 
-    def _follow(self, axes: dict[str, spaces.Axis], outcomes: int) -> None:
+    def _follow(self, axes: dict[str, Axis], outcomes: int) -> None:
         if self._shape == (axes, outcomes):
             return
         m = len(self._mirror.signs)
         values = Values({repr(name): axis.parameter() for name, axis in axes.items()})
         method = search.resolve(self._method, len(axes), m, outcomes - m)
-        driver = Driver(values, method, *self._options)
-        # New bounds alone leave the memory useful.
-        if self._structure != (structure := (values.layout, outcomes)):
-            self._structure, self._memory = structure, None
-        self._driver = driver
+        self._driver = Driver(values, method, *self._options)
         self._shape, self._names = (axes, outcomes), sorted(axes, key=repr)
+        cube = self._driver.cube
+        if self._structure != (structure := (self._names, cube.discrete, cube.choices, outcomes)):
+            self._structure, self._memory = structure, None
 
-    def _points(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """Every row in the unit cube, and whether it is another trial's point of the space.
-
-        A parameter that a trial did not ask for has the value that was meant for it. So the model
-        learns that it had no effect there, and does not propose the same again.
-        """
-        mirror, codec = self._mirror, self._driver.values.codec
-        asked, planned = (c.get(mirror.rows, self._names) for c in (mirror.asked, mirror.planned))
-        middle = codec.decode(np.full(len(self._names), 0.5))
-        x = np.where(np.isnan(asked), np.clip(planned, codec.low, codec.high), asked)
+    def _points(self, space: Inferred, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Every row in the unit cube, and whether it is another trial's point of the space."""
+        codec = self._driver.values.codec
+        x = np.stack([space.columns[name] for name in self._names], axis=1)
         known = ~np.isnan(x).all(axis=1) & (np.arange(len(x)) != number)
-        x = codec.canonical(np.where(np.isnan(x), middle, x))
+        x = codec.canonical(np.where(np.isnan(x), codec.decode(np.full(x.shape[1], 0.5)), x))
         inside = np.clip(x, codec.low, codec.high)
         return codec.encode_each(inside), known & (x == inside).all(axis=1)
 
-    def _from_design(self, table: History, cube: Any, number: int) -> np.ndarray | None:
-        """A new point of the initial design, if that is due. It needs no model compiled, which
-        matters while each trial may still reveal more of the space."""
+    def _near(self, rows: np.ndarray, x: np.ndarray, reach: Any) -> bool:
+        return bool((abs(rows - self._driver.values.codec.encode(x)) <= reach).all(axis=1).any())
+
+    def _from_design(self, table: History, cube: Cube, number: int) -> np.ndarray | None:
+        """A new point of the initial design, if that is due.
+
+        It needs no model compiled, which matters while trials still reveal more of the space.
+        """
         method, first = self._driver.method, self._driver.first
         if not isinstance(method, ModelBased):
             return None
@@ -75,14 +73,11 @@ class Planner:
         for index in [0] * method.design.centre + [number + 1 + 1024 * i for i in range(_DRAWS)]:
             u = np.asarray(method.design.point(first.seed, np.int32(index), cube))
             x = self._driver.values.decode(np.clip(u, *cube.bounds))
-            if not self._near(tried, x, cube.resolution):
+            if not self._near(tried, x, abs(cube.resolution)):
                 return x
         return x if cube.remaining(tried) <= 0 else None
 
-    def _near(self, rows: np.ndarray, x: np.ndarray, reach: Any) -> bool:
-        return bool((abs(rows - self._driver.values.codec.encode(x)) <= reach).all(axis=1).any())
-
-    def _from_method(self, table: History, cube: Any, number: int) -> np.ndarray | None:
+    def _from_method(self, table: History, cube: Cube, number: int) -> np.ndarray | None:
         driver = self._driver
         if self._memory is None:
             self._memory = driver.first
@@ -98,18 +93,18 @@ class Planner:
             return x
         return None
 
-    def propose(self, number: int, limits: Limits) -> dict[str, float]:
-        """Values for trial `number`'s active parameters, within the `limits` that some have."""
-        if not (axes := spaces.infer(self._mirror)):
+    def propose(self, space: Inferred, number: int, fixed: dict[str, float]) -> dict[str, float]:
+        """Where trial `number` should lie on its active axes, given where it does on some."""
+        if not space.axes:
             return {}
         y, status = self._mirror.outcomes()
-        self._follow(axes, y.shape[1])
-        u, usable = self._points(number)
+        self._follow(space.axes, y.shape[1])
+        u, usable = self._points(space, number)
         status, m = np.where(usable, status, EMPTY), len(self._mirror.signs)
         table = History(u, y, status, self._mirror.arrival * usable, None, m)
-        codec = self._driver.values.codec
-        sides = np.array([limits.get(name, (np.nan, np.nan)) for name in self._names], float).T
-        cube = self._driver.within(*np.clip(sides, codec.low, codec.high))
+        cube = self._driver.fixing(
+            np.array([fixed.get(name, np.nan) for name in self._names], float)
+        )
         x = self._from_design(table, cube, number)
         if x is None and (x := self._from_method(table, cube, number)) is None:
             return {}
@@ -117,9 +112,11 @@ class Planner:
         triples = zip(self._names, x.tolist(), self._driver.values.active(x), strict=True)
         return {name: value for name, value, active in triples if active}
 
-    def overtaken(self, number: int) -> bool:
+    def overtaken(self, space: Inferred, number: int) -> bool:
         """Whether a trial that the last proposal did not know of has taken much the same point."""
-        u, usable = self._points(number)
+        if space.axes != self._shape[0]:
+            return True
+        u, usable = self._points(space, number)
         new = usable & ~np.pad(self._seen, (0, len(u) - len(self._seen)))
         cube = self._driver.cube
         return self._near(u[new], self._last, np.where(cube.levels > 0, cube.resolution, NEAR))

@@ -16,9 +16,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from jaxbo import search
 from jaxbo.errors import require_count
+from jaxbo.optuna.axes import Axis
 from jaxbo.optuna.mirror import PLAN, Mirror
-from jaxbo.optuna.planner import Limits, Planner
-from jaxbo.optuna.spaces import Axis
+from jaxbo.optuna.planner import Planner
+from jaxbo.optuna.spaces import Inferred, infer
 from jaxbo.protocols import Method
 from jaxbo.space import Float
 
@@ -28,53 +29,70 @@ _PER_ATTRIBUTE = 200  # values, since a database may limit an attribute's length
 
 @dataclasses.dataclass
 class _Plan:
-    values: dict[str, float]
-    answered: int  # how many parameters the trial has if it took nothing from elsewhere
+    axes: dict[str, Axis]
+    places: dict[str, float]  # on those axes
+    taken: set[str]  # the parameters that it was made around, and those that it has given since
+
+    def suits(self, params: dict[str, Any], name: str, wanted: Axis) -> bool:
+        """Whether it holds for a trial that has these `params`, and now asks for this one."""
+        axis = self.axes.get(name, wanted)
+        if not axis.relative and axis._replace(when=()) != wanted:
+            return False
+        # A parameter that the sampler did not give was a constant, or was fixed elsewhere.
+        return self.axes.keys().isdisjoint(params.keys() - self.taken)
+
+    def value(self, name: str, wanted: Axis) -> float:
+        axis, place = self.axes[name], self.places[name]
+        return wanted.at(axis.share(place)) if axis.relative else wanted.nearest(place)
 
 
 class _Search:
     """What a sampler knows of one study. All of it can be rebuilt from the study's storage."""
 
-    def __init__(self, study: Study, method: Method | None, seed: int, noisy: bool) -> None:
+    def __init__(self, study: Study, options: tuple[Method | None, int, bool]) -> None:
         self.storage, self.identity = study._storage, (study._study_id, study.study_name)
-        self.mirror = Mirror(study.directions)
-        self.planner = Planner(self.mirror, method, seed, noisy)
+        self._directions, self._options = study.directions, options
+        self._origin: Any = ()
         self.plans: dict[int, _Plan] = {}
 
-    def _read(self) -> None:
-        self.mirror.read(self.storage.get_all_trials(self.identity[0], deepcopy=False))
+    def _read(self, asking: dict[str, BaseDistribution]) -> Inferred:
+        trials = self.storage.get_all_trials(self.identity[0], deepcopy=False)
+        if (
+            trials[0].datetime_start != self._origin
+        ):  # A new study can get a deleted one's identity.
+            self._origin, self._mirror = trials[0].datetime_start, Mirror(self._directions)
+            self._planner = Planner(self._mirror, *self._options)
+        self._mirror.read(trials)
+        return infer(self._mirror, asking)
 
-    def plan(self, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> _Plan:
-        """Plans what the trial has yet to ask for, and tells the other workers."""
-        self._read()
-        if name in self.mirror.recent:  # A new name is drawn at random, and modelled from then on.
-            self.mirror.note(trial.number, name, distribution)
-        limits: Limits = {name: Axis.of(distribution)[:2]}
-        for other, value in (trial.system_attrs.get("fixed_params", {}) | trial.params).items():
-            if recent := self.mirror.recent.get(other):
-                with contextlib.suppress(ValueError):  # Optuna reports a bad value when it is used.
-                    at = recent[max(recent)].to_internal_repr(value)
-                    limits[other] = at, at
+    def _fixed(self, space: Inferred, params: dict[str, Any], asking: Any) -> dict[str, float]:
+        """The places of those `params` that have one. Optuna itself reports a bad value."""
+        fixed, mirror = {}, self._mirror
+        for name in params.keys() & space.axes.keys():
+            axis = space.axes[name]
+            own = asking.get(name) or mirror.drawn[name][mirror.newest[name]]
+            with contextlib.suppress(ValueError):
+                at = own.to_internal_repr(params[name])
+                fixed[name] = axis.at(Axis.of(own).share(at)) if axis.relative else axis.nearest(at)
+        return fixed
+
+    def plan(self, trial: FrozenTrial, asking: Any, params: dict[str, Any]) -> _Plan:
+        """Plans around `params`, and tells the other workers."""
+        latest = self._read(asking)
         for _ in range(_TRIES):
-            values = self.planner.propose(trial.number, limits)
-            self._read()
-            if not values or not self.planner.overtaken(trial.number):
+            space = latest
+            places = self._planner.propose(space, trial.number, self._fixed(space, params, asking))
+            if not places or not self._planner.overtaken(
+                latest := self._read(asking), trial.number
+            ):
                 break
-        pairs = list(values.items())
+        axes = space.axes
+        pairs = [(n, [axes[n].share(at)] if axes[n].relative else at) for n, at in places.items()]
         for i, start in enumerate(range(0, len(pairs), _PER_ATTRIBUTE)):
             part = dict(pairs[start : start + _PER_ATTRIBUTE])
             self.storage.set_trial_system_attr(trial._trial_id, f"{PLAN}{i}", part)
-        self.plans[trial.number] = plan = _Plan(values, len(trial.params))
+        self.plans[trial.number] = plan = _Plan(axes, places, set(params))
         return plan
-
-
-def _departs(plan: _Plan, trial: FrozenTrial) -> bool:
-    """Whether the trial has taken some value other than the one planned."""
-    return len(trial.params) != plan.answered and any(
-        trial.distributions[name].to_internal_repr(value) != plan.values[name]
-        for name, value in trial.params.items()
-        if name in plan.values
-    )
 
 
 class Sampler(BaseSampler):
@@ -111,7 +129,7 @@ class Sampler(BaseSampler):
     def _of(self, study: Study) -> _Search:
         held, identity = self._search, (study._study_id, study.study_name)
         if held is None or held.storage is not study._storage or held.identity != identity:
-            self._search = held = _Search(study, self._method, self._seed, self._noisy)
+            self._search = held = _Search(study, (self._method, self._seed, self._noisy))
         return held
 
     def infer_relative_search_space(
@@ -133,21 +151,20 @@ class Sampler(BaseSampler):
         param_distribution: BaseDistribution,
     ) -> Any:
         """The planned value. The plan is made again if the trial has left it, or rules it out."""
-        name, axis = param_name, Axis.of(param_distribution)
+        name, wanted = param_name, Axis.of(param_distribution)
         with self._lock:
             held = self._of(study)
             plan = held.plans.get(trial.number)
-            if (
-                plan is None
-                or not axis.low <= plan.values.get(name, axis.low) <= axis.high
-                or _departs(plan, trial)
-            ):
-                plan = held.plan(trial, name, param_distribution)
-            plan.answered = len(trial.params) + 1
-            if name in plan.values:
-                plan.values[name] = axis.nearest(plan.values[name])
-                value = param_distribution.to_external_repr(plan.values[name])
-                return float(value) if axis.kind is Float else value
+            if plan is None or not plan.suits(trial.params, name, wanted):
+                # `PartialFixedSampler` and `enqueue_trial` keep their values in these.
+                fixed = getattr(study.sampler, "_fixed_params", {})
+                fixed = fixed | trial.system_attrs.get("fixed_params", {}) | trial.params
+                asking = trial.distributions | {name: param_distribution}
+                plan = held.plan(trial, asking, fixed)
+            plan.taken.add(name)
+            if name in plan.places:
+                value = param_distribution.to_external_repr(plan.value(name, wanted))
+                return float(value) if wanted.kind is Float else value
         entropy = np.random.SeedSequence([self._seed, trial.number, zlib.crc32(name.encode())])
         uniform = RandomSampler(int(entropy.generate_state(1)[0]))
         return uniform.sample_independent(study, trial, name, param_distribution)

@@ -1,71 +1,29 @@
 """Infers a space from trials that each declared their own parameters, ranges and branches."""
 
 import itertools
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.distributions import BaseDistribution
 
 from jaxbo.history import COMPLETE
-from jaxbo.optuna.mirror import RECENT, Mirror
-from jaxbo.space import Choice, Float, Int, Parameter
+from jaxbo.optuna.axes import Axis, When
+from jaxbo.optuna.mirror import Mirror
+from jaxbo.space import Choice, Int
 
-_MOST_LEVELS = 2**20  # A finer grid is searched as continuous, and rounded.
-_MOST_BRANCHES = 64  # values of a parameter on which another may depend
-
-When = tuple[tuple[str, tuple[int, ...]], ...]
+_RECENT = 10  # trials
+_EVIDENCE = 5  # trials that bear a condition out, beyond the first for each of its cases
 
 
-class Axis(NamedTuple):
-    """A range of Optuna's internal values. With no `step` it is continuous."""
+class Inferred(NamedTuple):
+    axes: dict[str, Axis]
+    columns: dict[str, np.ndarray]
+    """Each trial's place on each axis: NaN if it has none, and infinite if the axis lacks it.
 
-    low: float
-    high: float
-    step: float | None
-    log: bool = False
-    kind: type = Float
-    when: When = ()
-
-    @classmethod
-    def of(cls, distribution: Any) -> "Axis":
-        if isinstance(distribution, CategoricalDistribution):
-            return cls(0, len(distribution.choices) - 1, 1, kind=Choice)
-        kind = Int if isinstance(distribution, IntDistribution) else Float
-        return cls(distribution.low, distribution.high, distribution.step, distribution.log, kind)
-
-    @classmethod
-    def around(cls, distributions: Iterable[BaseDistribution]) -> "Axis":
-        """The least that holds them all."""
-        first, *others = dict.fromkeys(map(cls.of, distributions))
-        low, high, step = first[:3]
-        for other in others:
-            low, high = min(low, other.low), max(high, other.high)
-            if step and (other.step != step or other.nearest(first.low, False) != first.low):
-                step = 1 if first.kind is Int else None
-        if step and (high - low) / step > _MOST_LEVELS:
-            return cls(float(low), float(high), None, first.log)
-        return first._replace(low=low, high=high, step=step)
-
-    def nearest(self, value: float, clip: bool = True) -> float:
-        """The value on the grid that is closest."""
-        if self.step:
-            value = self.low + round((value - self.low) / self.step) * self.step
-        return min(max(value, self.low), self.high) if clip else value
-
-    @property
-    def branches(self) -> range:
-        """Its values, if other parameters may depend on them."""
-        if self.kind is Float:
-            return range(0)
-        levels = range(int(self.low), int(self.high) + 1, int(self.step or 1))
-        return levels if len(levels) <= _MOST_BRANCHES else range(0)
-
-    def parameter(self) -> Parameter:
-        when = {repr(parent): list(values) for parent, values in self.when} or None
-        if self.kind is Choice:
-            return Choice(range(int(self.high) + 1), when=when)
-        return self.kind(self.low, self.high, log=self.log, step=self.step, when=when)
+    A parameter that a trial did not ask for has the value that was meant for it. So a model learns
+    that it had no effect there, and does not propose the same again.
+    """
 
 
 def _conditions(
@@ -84,30 +42,70 @@ def _conditions(
     useful = [name for name, (allowed, explained) in found.items() if allowed and explained.any()]
     for names in itertools.chain(*(itertools.combinations(useful, count) for count in (1, 2))):
         if np.any([found[name][1] for name in names], axis=0).all():
-            return tuple((name, found[name][0]) for name in names)
+            cases = np.nan_to_num([parents[name][1][present | absent] for name in names], nan=0.5)
+            if cases.shape[1] - np.unique(cases, axis=1).shape[1] >= _EVIDENCE:
+                return tuple((name, found[name][0]) for name in names)
     return ()
 
 
-def infer(mirror: Mirror) -> dict[str, Axis]:
-    """What the newest trials search: each range is the least that holds their ranges.
+def _relative(ranges: list[Axis]) -> Axis | None:
+    """An axis for shares of these ranges, if they change so often that others must set them.
+
+    Every point of the space can then be reached, whatever the rule.
+    """
+    changes = np.flatnonzero([a != b for a, b in itertools.pairwise(ranges)])
+    if any(r.kind is Choice for r in ranges) or not np.any(changes[2:] - changes[:-2] < _RECENT):
+        return None
+    levels = max(r.levels for r in ranges)
+    axis = Axis(0.0, 1.0, None) if math.isinf(levels) else Axis(0, levels - 1, 1, kind=Int)
+    return axis._replace(relative=True)
+
+
+def _converted(
+    mirror: Mirror, name: str, now: BaseDistribution, asked: np.ndarray
+) -> tuple[Axis, np.ndarray]:
+    """The axis and the column of a parameter whose distribution has not always been `now`."""
+    drawn = {row: d for row, d in sorted(mirror.drawn[name].items()) if not np.isnan(asked[row])}
+    ranges = {row: Axis.of(distribution) for row, distribution in drawn.items()}
+    if (axis := _relative(list(ranges.values()))) is not None:
+        shares = mirror.shares.get(mirror.rows, [name])[:, 0]
+        for row, own in ranges.items():
+            if np.isnan(shares[row]) or own.at(shares[row]) != asked[row]:
+                shares[row] = own.share(asked[row])
+        return axis, np.array([s if math.isnan(s) else axis.at(s) for s in shares.tolist()])
+    column = asked.copy()
+    for row, distribution in drawn.items():
+        try:
+            column[row] = now.to_internal_repr(distribution.to_external_repr(asked[row]))
+        except ValueError:
+            column[row] = np.inf
+    return Axis.of(now), column
+
+
+def infer(mirror: Mirror, asking: dict[str, BaseDistribution]) -> Inferred:
+    """The space of a trial that is `asking` for these, and for the rest as the newest trials did.
 
     A parameter that is sometimes absent depends on earlier ones, if that explains when. If not,
     it leaves the space once the newest complete trials all lack it.
     """
-    names, complete = list(mirror.recent), mirror.status == COMPLETE
-    newest = np.flatnonzero(complete)[-RECENT:]
-    axes: dict[str, Axis] = {}
+    names, complete = list(mirror.drawn), mirror.status == COMPLETE
+    newest, space = np.flatnonzero(complete)[-_RECENT:], Inferred({}, {})
     parents: dict[str, tuple[range, np.ndarray]] = {}
-    for name, column in zip(names, mirror.asked.get(mirror.rows, names).T, strict=True):
-        axis, present = Axis.around(mirror.recent[name].values()), ~np.isnan(column)
+    tables = (columns.get(mirror.rows, names).T for columns in (mirror.asked, mirror.planned))
+    for name, column, planned in zip(names, *tables, strict=True):
+        last = mirror.drawn[name][mirror.newest[name]]
+        now, present = asking.get(name, last), ~np.isnan(column)
+        changed = name in mirror.varied or (now is not last and now != last)
+        axis, column = _converted(mirror, name, now, column) if changed else (Axis.of(now), column)
         if (absent := complete & ~present).any() and present.any():
             since = absent & (np.cumsum(present) > 0)  # It may be new to the objective.
             when = _conditions(parents, present, absent) or _conditions(parents, present, since)
-            if not when and len(newest) == RECENT and max(mirror.recent[name]) < newest[0]:
+            if not when and len(newest) == _RECENT and mirror.newest[name] < newest[0]:
                 continue
             axis = axis._replace(when=when)
-        if axis.low < axis.high:
-            axes[name] = axis
+        if axis.searchable:
+            meant = column if axis.relative else np.clip(planned, axis.low, axis.high)
+            space.axes[name], space.columns[name] = axis, np.where(present, column, meant)
             if axis.branches:
                 parents[name] = axis.branches, column
-    return axes
+    return space

@@ -62,7 +62,7 @@ class Driver:
             needed = rows * (36 * dim + 1000)
             what = f"a study of {max(trials, 1):,} trials in {dim:,} dimensions"
             limits.require_memory(needed, limits.host_memory(), what, "plan or add fewer")
-            limits.require_step(self.method, rows, self.values.layout, self.dtype)
+            limits.require_step(self.method, rows, self.values.layout, 1, self.dtype)
             self._room = rows
 
     def scaled(self, table: History) -> tuple[History, np.ndarray, np.ndarray]:
@@ -88,13 +88,12 @@ class Driver:
         copies = table.status.copy(), table.arrival.copy()
         return History(table.x.astype(self.dtype), y, *copies, stderr, m), low[:m], scale[:m]
 
-    def within(self, low: np.ndarray, high: np.ndarray) -> Cube:
-        """The cube, cut down to these bounds (d,) in the user's units where they are not NaN."""
-        codec, sides = self.values.codec, []
-        for given, own in zip((low, high), self.cube.bounds, strict=True):
-            at = codec.encode_each(np.where(np.isnan(given), codec.low, given))
-            sides.append(np.where(np.isnan(given), own, at.astype(self.dtype)))
-        return dataclasses.replace(self.cube, low=sides[0], high=sides[1])
+    def fixing(self, fixed: np.ndarray) -> Cube:
+        """The cube, held at `fixed` (d,), in the user's units, where that is not NaN."""
+        codec, free = self.values.codec, np.isnan(fixed)
+        at = codec.encode_each(np.where(free, codec.low, fixed)).astype(self.dtype)
+        low, high = (np.where(free, bound, at) for bound in self.cube.bounds)
+        return dataclasses.replace(self.cube, low=low, high=high)
 
     def suggest(
         self, memory: Any, table: History, cube: Cube, number: int, fixed: np.ndarray | None = None

@@ -60,7 +60,7 @@ class Engine:
         memory, driver = self._memory(), self.driver
         if fixed is not None and not np.isnan(fixed).any():
             return Suggestion(fixed, memory, None)
-        cube = driver.cube if fixed is None else driver.within(fixed, fixed)
+        cube = driver.cube if fixed is None else driver.fixing(fixed)
         return driver.suggest(memory, self._table(), cube, len(self._ledger.trials), fixed)
 
     def _unit(self, xs: np.ndarray) -> Any:

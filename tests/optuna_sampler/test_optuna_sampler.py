@@ -110,9 +110,36 @@ def test_follows_a_range_that_moves_or_depends_on_another_parameter():
 
     def nested(trial):
         x = trial.suggest_float("x", 0, 1)
-        return (x - 0.6) ** 2 + (trial.suggest_float("y", 0, x) - 0.4) ** 2
+        return (x - 0.2) ** 2 + (trial.suggest_float("y", 0, x) - 0.1) ** 2
 
-    assert searched(nested, 35).best_value < 1e-3
+    study = searched(nested, 35)
+    assert study.best_value < 1e-3 and len(set(points(study))) >= 33
+
+
+def test_follows_an_integer_range_to_an_optimum_on_its_edge():
+    def objective(trial):
+        a = trial.suggest_int("a", 2, 30)
+        return (a - 8) ** 2 + (trial.suggest_int("b", 1, a) - 20) ** 2
+
+    study = searched(objective, 40)
+    assert study.best_value == 72 and max(map(points(study).count, points(study))) <= 5
+
+
+def test_a_study_that_takes_a_deleted_ones_place(tmp_path):
+    storage, sampler = optuna.storages.get_storage(f"sqlite:///{tmp_path}/study.db"), Sampler()
+    for objective in (lambda trial: -bowl(trial), bowl):
+        best = searched(objective, 22, sampler, storage=storage, study_name="s").best_value
+        optuna.delete_study(study_name="s", storage=storage)
+    assert best < 2e-3
+
+
+def test_ranges_too_fine_for_floats_are_drawn_at_random():
+    def objective(trial):
+        trial.suggest_float("narrow", 1, 1 + 4e-16)
+        trial.suggest_float("tiny", 5e-324, 1e-300, log=True)
+        return bowl(trial) + 0 * trial.suggest_int("vast", 2**60, 2**60 + 5)
+
+    assert searched(objective, 22).best_value < 2e-3
 
 
 def test_plans_around_values_that_are_fixed_elsewhere():
@@ -123,7 +150,7 @@ def test_plans_around_values_that_are_fixed_elsewhere():
     study.enqueue_trial({"y": 0.37})
     study.optimize(ridge, 1)
     with pytest.warns(optuna.exceptions.ExperimentalWarning):
-        study.sampler = optuna.samplers.PartialFixedSampler({"x": 0.71}, study.sampler)
+        study.sampler = optuna.samplers.PartialFixedSampler({"y": 0.71}, study.sampler)
     study.optimize(ridge, 1)
     np.testing.assert_allclose(points(study)[-2:], [[0.37, 0.37], [0.71, 0.71]], atol=0.05)
 

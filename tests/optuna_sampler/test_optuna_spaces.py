@@ -3,12 +3,15 @@
 import jax
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import jaxbo
-from jaxbo.history import COMPLETE, FAILED, PENDING
+from jaxbo.history import COMPLETE, FAILED
 
 optuna = pytest.importorskip("optuna")
 
+from jaxbo.optuna.axes import Axis  # noqa: E402
 from jaxbo.optuna.mirror import Mirror, at_the_end  # noqa: E402
 from jaxbo.optuna.spaces import infer  # noqa: E402
 
@@ -40,7 +43,7 @@ def test_branches_become_conditions():
             trial.suggest_float("unexplained", 0, 1)
         return 0
 
-    axes = infer(mirrored((objective, 80)))
+    axes = infer(mirrored((objective, 80)), {}).axes
     assert {name: dict(axis.when) for name, axis in axes.items() if axis.when} == {
         "units1": {"layers": (2, 3)},
         "units2": {"layers": (3,)},
@@ -53,24 +56,43 @@ def test_branches_become_conditions():
 
 def test_the_space_is_that_of_the_newest_trials():
     old, new = asking(a=(0, 1), b=(0, 1)), asking(a=(2, 3), c=(0, 5))
-    between, after = (infer(mirrored((old, 12), (new, count))) for count in (9, 10))
-    assert {name: axis[:2] for name, axis in between.items()} == {
-        "a": (0, 3),
-        "b": (0, 1),
-        "c": (0, 5),
-    }
+    between, after = (infer(mirrored((old, 12), (new, count)), {}).axes for count in (9, 10))
+    assert list(between) == ["a", "b", "c"]
     assert {name: axis[:2] for name, axis in after.items()} == {"a": (2, 3), "c": (0, 5)}
 
 
-def test_grids_that_disagree_are_refined():
-    def stepping(low, step):
-        return lambda trial: trial.suggest_int("n", low, low + 4 * step, step=step)
+def test_chance_makes_no_conditions():
+    def objective(trial):
+        sizes = [
+            trial.suggest_int(name, 1, most) for name, most in [("a", 60), ("b", 9), ("c", 12)]
+        ]
+        if trial.number < 4:
+            trial.suggest_float("dropped", 0, 1)
+        return trial.suggest_float("y", 0, 1) if sizes[0] > 30 else 0
 
-    steps = [
-        infer(mirrored((stepping(0, 2), 1), (stepping(*s), 1)))["n"].step
-        for s in [(4, 2), (1, 2), (0, 3)]
-    ]
-    assert steps == [2, 1, 1]
+    spaces = [infer(mirrored((objective, count)), {}).axes for count in range(10, 40, 3)]
+    assert not any(axis.when for axes in spaces for axis in axes.values())
+    assert "dropped" not in spaces[-1]
+
+
+def test_added_trials_keep_their_values_under_other_distributions():
+    study, kinds = optuna.create_study(), optuna.distributions
+    for option, options, log in [("a", "ab", True), ("q", "qb", True), ("b", "zba", False)]:
+        space = {"c": kinds.CategoricalDistribution(list(options))}
+        space["lr"] = kinds.FloatDistribution(1e-4, 1, log=log)
+        params = {"c": option, "lr": 0.01}
+        study.add_trial(optuna.create_trial(params=params, distributions=space, value=0))
+    mirror = Mirror(study.directions)
+    mirror.read(study.trials)
+    columns = infer(mirror, {}).columns
+    assert columns["c"][:3].tolist() == [2, np.inf, 1] and (columns["lr"][:3] == 0.01).all()
+
+
+@given(st.integers(1, 99), st.integers(0, 999), st.booleans(), st.floats(0, 1))
+def test_a_share_of_a_range_is_one_of_its_values_and_comes_back(low, more, log, share):
+    axis = Axis.of(optuna.distributions.IntDistribution(low, low + more, log))
+    assert axis.at(share) in range(low, low + more + 1)
+    assert axis.at(axis.share(axis.at(share))) == axis.at(share)
 
 
 def test_a_pruned_trial_ends_where_its_rank_says_and_never_beats_the_best():
@@ -90,8 +112,8 @@ def test_how_each_kind_of_trial_counts():
         return [4, 3, None, None, np.inf][trial.number]
 
     y, status = mirrored((objective, 5), direction="maximize").outcomes()
-    assert status[:5].tolist() == [COMPLETE, PENDING, COMPLETE, FAILED, FAILED]
-    assert y[[0, 2]].tolist() == [[-4, -1], [-2.5, -1]]
+    assert status[:5].tolist() == [COMPLETE, COMPLETE, COMPLETE, FAILED, FAILED]
+    assert y[:3].tolist() == [[-4, -1], [-3, -1], [-2.5, -1]]
 
 
 def test_replay_rebuilds_a_trust_region():

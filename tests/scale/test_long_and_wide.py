@@ -16,12 +16,12 @@ from jaxbo import gp, limits
 from jaxbo.buckets import in_chunks
 from jaxbo.history import COMPLETE, EMPTY, FAILED, PENDING, History
 from jaxbo.ranking import on_front, sorted_places
-from jaxbo.subset import telling
 from jaxbo.surrogates import GP
 
 KEY = jax.random.key(0)
+KEYS = jax.random.split(KEY, 100)
 SHORT = jaxbo.ModelBased(GP(most_rows=64))
-select = jax.jit(telling, static_argnums=1)
+select = jax.jit(SHORT.modelled)
 
 
 def box(dim):
@@ -51,7 +51,7 @@ def test_the_subset_keeps_pending_best_nearest_newest_and_oldest(seed, empty):
     status = np.where(rng.random(300) < empty, EMPTY, rng.choice([COMPLETE] * 4 + [FAILED], 300))
     status[rng.choice(300, 4, replace=False)] = [PENDING, PENDING, PENDING, COMPLETE]
     whole = table(seed, status)
-    part, done = select(whole, 64), np.flatnonzero(whole.finished)
+    part, done = select(whole), np.flatnonzero(whole.finished)
     assert part.capacity == 64 and part.held.sum() == min(64, whole.held.sum())
     distance = np.linalg.norm(whole.x - whole.x[np.argmin(whole.values)], axis=1)
     wanted = points(whole, whole.pending)
@@ -63,8 +63,28 @@ def test_the_subset_keeps_pending_best_nearest_newest_and_oldest(seed, empty):
 
 def test_the_subset_keeps_the_front_of_several_objectives():
     whole = table(0, np.full(1000, COMPLETE), objectives=2)
-    part = select(whole, 128)
+    part = select(whole)
     assert points(whole, on_front(whole.y, whole.complete)) <= points(part, part.held)
+
+
+def test_pending_trials_leave_room_for_results():
+    part = select(table(0, np.repeat([COMPLETE, PENDING], 150)))
+    assert part.complete.sum() >= 30 and part.pending.sum() >= 32
+
+
+def test_the_subset_is_of_the_trials_that_a_region_remembers():
+    def place(posterior, best, key):
+        return lambda x: -jnp.sum((x - posterior.centre - 0.001) ** 2, axis=1)
+
+    method = dataclasses.replace(SHORT, acquisition=place, region=jaxbo.TuRBO().region)
+    whole = table(0, np.full(1000, COMPLETE))
+    whole = dataclasses.replace(whole, y=whole.y + (whole.arrival > 500)[:, None])
+    cube = jaxbo.init(box(2), KEY, 2).codec.cube()
+    memory = method.init(cube, KEY, None)
+    region = dataclasses.replace(memory.region, restarted=jnp.int32(500))
+    _, x = jax.jit(method.propose)(dataclasses.replace(memory, region=region), whole, cube, KEY)
+    since = np.where(whole.arrival > 500, whole.y[:, 0], np.inf)
+    np.testing.assert_allclose(x, whole.x[since.argmin()], atol=0.003)
 
 
 def test_a_long_study_keeps_every_trial_and_goes_on_improving():
@@ -82,12 +102,12 @@ def test_a_long_study_keeps_every_trial_and_goes_on_improving():
 @pytest.mark.parametrize("outcomes", [{}, {"objectives": 2, "constraints": 1}])
 def test_no_array_grows_faster_than_the_table(outcomes):
     def everything(key):
-        state = jaxbo.init(box(3), key, 10_000, method=SHORT, **outcomes)
+        state = jaxbo.init(box(3), key, 10_000, method=SHORT, on_full="evict", **outcomes)
         state, x = jaxbo.step(state, key)
-        return state, jaxbo.predict(state, jnp.tile(x, (100_000, 1)))
+        return jaxbo.pareto_front(state), jaxbo.predict(state, jnp.tile(x, (100_000, 1)))
 
     shapes = set(re.findall(r":(?:f32|i32|bool)\[([\d,]+)\]", str(jax.make_jaxpr(everything)(KEY))))
-    assert max(math.prod(map(int, shape.split(","))) for shape in shapes) <= 10_000 * 64 * 2
+    assert max(math.prod(map(int, shape.split(","))) for shape in shapes) <= 10_000 * 256 * 2
 
 
 def test_chunks_give_the_same_values_and_slopes():
@@ -115,13 +135,19 @@ def test_sixty_thousand_dimensions():
         lambda: jax.vmap(jax.vmap(lambda key: jaxbo.init(box(100), key, 10**4)))(
             jax.random.split(KEY, (100, 100))
         ),
+        lambda: jax.vmap(lambda high: jaxbo.init(jaxbo.Box(0, high), KEY, 10**4))(
+            np.ones((10**5, 100))
+        ),
+        lambda: jaxbo.grow(jax.vmap(lambda key: jaxbo.init(box(2), key, 2))(KEYS), 10**7),
+        lambda: jaxbo.init(box(2), KEY, 10**7, method=jaxbo.Random(), constraints=1000),
+        lambda: jaxbo.run(jaxbo.init(box(2), KEY, 2, on_full="evict"), jnp.sum, KEY, 10**10),
         lambda: jaxbo.minimize(np.sum, box(60_000), budget=10**6),
         lambda: jaxbo.Study(box(10**9)),
         lambda: gp.fit(np.zeros((10**5, 1)), np.zeros(10**5)),
     ],
 )
 def test_what_cannot_fit_is_refused_with_the_memory_it_needs(request_, monkeypatch):
-    monkeypatch.setattr(limits, "device_memory", lambda *_: 16e9)
+    monkeypatch.setattr(limits, "device_memory", lambda **_: 16e9)
     monkeypatch.setattr(limits, "host_memory", lambda: 16e9)
     with pytest.raises(ValueError, match=r"would need about [\d,.]+ GB"):
         request_()

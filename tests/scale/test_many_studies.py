@@ -89,6 +89,19 @@ def rest(state, key):
     return jaxbo.predict(state, jaxbo.recommend(state, key))[0]
 with jax.set_mesh(mesh):
     means = jax.jit(jax.vmap(rest)).trace(jaxbo.grow(states, 40), inputs[0]).out_info
+
+def own_loop(key, high):
+    space = {"a": jaxbo.Float(0.0, 1 + high), "b": jaxbo.Float(0.0, 1.0)}
+    linear = [jaxbo.Linear({"a": 1}, high=1 + high), jaxbo.Linear({"b": 1}, high=1)]
+    state = jaxbo.init(space, key, 4, method=jaxbo.Random(), constraints=1, linear=linear)
+    def round_(i, state):
+        state, x = jaxbo.step(state, key)
+        return jaxbo.observe(state, x, high, constraints=np.zeros(1))
+    return jaxbo.pareto_front(jax.lax.fori_loop(0, 3, round_, state))[2]
+with jax.set_mesh(mesh):
+    batch = jax.vmap(own_loop)
+    for program in (batch, jax.shard_map(batch, out_specs=jax.P("s"))):
+        assert jax.jit(program).lower(*inputs).out_info.shape == (8, 4)
 print(means.shape, tuple(means.sharding.spec))
 """
     assert python("-c", program, JAX_NUM_CPU_DEVICES="4") == "(8,) ('s',)\n"
