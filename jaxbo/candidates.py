@@ -1,6 +1,7 @@
 """Points to try: scrambled Sobol points anywhere, and RAASP points near the best."""
 
 import functools
+import importlib.resources
 import math
 from typing import Any
 
@@ -17,19 +18,15 @@ _BITS = 10  # Sobol points come in independently scrambled blocks of 2**_BITS
 
 @functools.lru_cache(maxsize=8)
 def _directions(dim: int) -> np.ndarray:
-    """Sobol's direction numbers (_BITS, dim), with their bits reversed."""
-    from scipy.stats import qmc  # Slow to import, and only needed while tracing.
+    """Sobol's direction numbers (_BITS, dim), with their bits reversed.
 
-    engine = qmc.Sobol(min(dim, qmc.Sobol.MAXDIM), scramble=False)
-    # SciPy walks a Gray code, in which point 2ᵏ⁺¹ − 1 is the k-th direction.
-    known = np.concatenate(
-        [engine.reset().fast_forward(2 ** (k + 1) - 1).random() for k in range(_BITS)]
-    )
-    digits = (known[..., None] * 2 ** np.arange(1, _BITS + 1)).astype(np.uint32) & 1
-    directions = digits @ (1 << np.arange(_BITS))
-    # Past SciPy's table, random unit-triangular generators keep each axis stratified.
+    They are Joe and Kuo's (2008), as SciPy has them. Importing its sampler would take a second.
+    """
+    with importlib.resources.files("jaxbo").joinpath("sobol.npz").open("rb") as file:
+        directions = np.load(file)["directions"][:, :dim]
+    # Past that table, random unit-triangular generators keep each axis stratified.
     top = 1 << np.arange(_BITS)[:, None]
-    extra = top + np.random.default_rng(0).integers(0, top, (_BITS, dim - engine.d))
+    extra = top + np.random.default_rng(0).integers(0, top, (_BITS, dim - directions.shape[1]))
     return np.concatenate([directions, extra], axis=1).astype(np.uint32)
 
 

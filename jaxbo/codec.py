@@ -23,6 +23,8 @@ from jaxbo.tracing import traced
 
 def _first_fault(xp: Any, checks: dict[Fault, Any]) -> Any:
     """The error code of the first column (d,) that fails a check, or 0."""
+    if xp is np and not any(failed.any() for failed in checks.values()):
+        return np.int32(0)
     faults = xp.select(list(checks.values()), [int(fault) for fault in checks], 0)
     codes = xp.where(faults > 0, faults + COLUMN * xp.arange(len(faults)), 0)
     return codes[xp.argmax(faults > 0)].astype(np.int32)

@@ -1,6 +1,7 @@
 """What every level of the API asks of a method, in the unit cube and on one bucket of rows."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -104,7 +105,7 @@ def _modelling(method: Method, history: History, cube: Cube) -> Any:
 
 
 def model(
-    method: Method, history: History, cube: Cube, gap: float = WIDE_GAP, column: int = 0
+    method: Method, history: History, cube: Cube, gap: float = WIDE_GAP, column: Any = 0
 ) -> tuple[Posterior, Targets]:
     """One objective's posterior, fitted afresh to the results, less those diverged by `gap`."""
     modelling = _modelling(method, history, cube)
@@ -118,17 +119,27 @@ def model(
 
 
 @compiled("method")
-def predict(method: Method, history: History, cube: Cube, u: Array) -> tuple[Array, Array]:
-    """Means and standard deviations (m, objectives) at u (m, d), in the results' units."""
+def models(method: Method, history: History, cube: Cube) -> tuple[Posterior, Targets]:
+    """`model` for each objective, stacked along a first axis if there are several."""
+    one = functools.partial(model, method, history, cube, WIDE_GAP)
+    return one(0) if history.objectives == 1 else jax.vmap(one)(jnp.arange(history.objectives))
 
-    def moments(column: Any) -> tuple[Array, Array]:
-        posterior, targets = model(method, history, cube, column=column)
+
+@compiled()
+def moments(posterior: Posterior, targets: Targets, u: Array) -> tuple[Array, Array]:
+    """The means and standard deviations (m, objectives) of `models` at u (m, d), as results."""
+
+    def one(posterior: Posterior, targets: Targets) -> tuple[Array, Array]:
         mean, std = in_chunks(posterior.unwarped, u)
         return targets.shift + targets.scale * mean, targets.scale * std
 
-    if history.objectives == 1:
-        return jax.tree.map(lambda moment: moment[:, None], moments(0))
-    return jax.vmap(moments, out_axes=1)(jnp.arange(history.objectives))
+    if targets.y.ndim == 1:
+        return jax.tree.map(lambda moment: moment[:, None], one(posterior, targets))
+    return jax.vmap(one, out_axes=1)(posterior, targets)
+
+
+def predict(method: Method, history: History, cube: Cube, u: Array) -> tuple[Array, Array]:
+    return moments(*models(method, history, cube), u)
 
 
 @compiled("method")

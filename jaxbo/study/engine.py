@@ -23,6 +23,7 @@ class Engine:
         self, ledger: Ledger, method: Method, seed: int, noisy: bool, budget: int | None
     ) -> None:
         self._ledger, self.driver = ledger, Driver(ledger.values, method, seed, noisy, budget)
+        self._fitted: tuple[bytes, Any] | None = None
         pairs, self._tree = jax.tree.flatten_with_path(self.driver.first)
         fields = [(jax.tree_util.keystr(p), v.dtype.newbyteorder("<"), v.shape) for p, v in pairs]
         self._packed = np.dtype(fields)
@@ -71,7 +72,11 @@ class Engine:
     def predict(self, xs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean and standard deviation at points (m, d), in the objective's units and direction."""
         history, shift, scale = self.driver.scaled(self._table())
-        moments = search.predict(self.driver.method, history, self.driver.cube, self._unit(xs))
+        # A fit costs far more than a prediction, so it is kept until a result changes.
+        results = history.arrival.tobytes()
+        if self._fitted is None or self._fitted[0] != results:
+            self._fitted = results, search.models(self.driver.method, history, self.driver.cube)
+        moments = search.moments(*self._fitted[1], self._unit(xs))
         mean, std = (np.asarray(moment, np.float64)[: len(xs)] for moment in moments)
         mean, std = self._ledger.goals.signs * 2 * (shift + scale * mean), 2 * (scale * std)
         return (mean, std) if history.objectives > 1 else (mean[:, 0], std[:, 0])

@@ -136,9 +136,11 @@ class Ledger:
         rows = np.flatnonzero(self.history.feasible)
         y, kept = self.history.y[rows, : self.history.objectives], []
         order = np.lexsort(y.T[::-1])
-        while len(order):  # The first in that order is on the front, and drops what it dominates.
-            kept.append(rows[order[0]])
-            order = order[1:][~dominates(y[order[0]], y[order[1:]])]
+        while len(order):  # The first in that order is on the front, and so are its equals.
+            first, rest = y[order[0]], y[order]
+            equal = (rest == first).all(axis=1)
+            kept.extend(rows[order[equal]])
+            order = order[~equal & ~dominates(first, rest)]
         return [self.trials[row] for row in kept]
 
     @property
@@ -169,15 +171,16 @@ class Ledger:
         self.store.put("trial", trial.number, trial.body(), _bytes(trial.x))
         return trial
 
-    def put_result(self, trial: Trial, outcome: Outcome, ahead: int = 0) -> Trial:
-        """Writes a trial's result, after `ahead` others in this transaction."""
+    def put_result(self, trial: Trial, outcome: Outcome, after: int | None = None) -> Trial:
+        """Writes a trial's result. It arrives `after` so many, by default all that are stored."""
         if trial.state == "abandoned":  # It was alive after all, so it needs no retry.
             for record in self.queue.values():
                 if record.body["retry"] and record.data == _bytes(trial.x):
                     self.put_taken(record)
                     break
         changes = outcome._asdict() | {"state": "failed" if outcome.value is None else "complete"}
-        return self.put(trial, arrival=self.results + ahead + 1, finished=time.time(), **changes)
+        arrival = (self.results if after is None else after) + 1
+        return self.put(trial, arrival=arrival, finished=time.time(), **changes)
 
     def put_report(self, number: int, packed: Any) -> None:
         self.store.put("diagnostics", number, {}, np.asarray(packed, _REPORT).tobytes())

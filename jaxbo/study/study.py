@@ -243,9 +243,10 @@ class Study:
         ledger, trials = self._ledger, []
         with ledger.writing():
             self._engine.driver.require_room(len(ledger.trials) + len(results))
+            stored = ledger.results
             for i, (x, outcome, notes) in enumerate(results):
                 trial = Trial(len(ledger.trials) + i, x, ledger.values, _notes=storable(notes))
-                trials.append(ledger.put_result(trial, outcome, ahead=i))
+                trials.append(ledger.put_result(trial, outcome, after=stored + i))
         return trials
 
     def add(

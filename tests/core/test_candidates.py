@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from jaxbo.ascent import ascend
-from jaxbo.candidates import raasp, sobol, sobol_seed
+from jaxbo.candidates import _directions, raasp, sobol, sobol_seed
 
 KEY = jax.random.key(0)
 
@@ -71,3 +71,13 @@ def test_ascent_finds_the_bounded_optimum(seed):
 def test_ascent_backs_away_from_nan():
     x, value = ascend(lambda x: jnp.where(x[:, 0] > 0.5, jnp.nan, 10 * x[:, 0]), jnp.array([[0.1]]))
     assert 0.49 < x[0, 0] <= 0.5 and value[0] == pytest.approx(10 * x[0, 0])
+
+
+def test_the_stored_direction_numbers_are_scipys():
+    engine = stats.qmc.Sobol(stats.qmc.Sobol.MAXDIM, scramble=False)
+    # SciPy walks a Gray code, in which point 2ᵏ⁺¹ − 1 is the k-th direction.
+    known = np.concatenate(
+        [engine.reset().fast_forward(2 ** (k + 1) - 1).random() for k in range(10)]
+    )
+    digits = (known[..., None] * 2 ** np.arange(1, 11)).astype(int) & 1
+    np.testing.assert_array_equal(_directions(engine.d), digits @ 2 ** np.arange(10))

@@ -75,3 +75,13 @@ def test_the_model_follows_a_widened_space():
     study.widen(SQUARE)
     study.optimize(bowl, 15)
     assert study.best.value < 1e-2
+
+
+def test_predictions_follow_each_new_result():
+    study, point = jaxbo.Study(jaxbo.Float(0, 1), method=jaxbo.Random()), [0.9]
+    study.add_many([(0.1, 1.0), (0.2, 2.0), (0.3, 3.0)])
+    before = study.predict(point)
+    study.ask()
+    np.testing.assert_array_equal(study.predict(point), before)
+    study.add(0.9, -5.0)
+    assert study.predict(point)[0] < 0 < before[0]
