@@ -39,6 +39,12 @@ def make(request):
     return METHODS[request.param]
 
 
+# DSP and Pooled differ from MSR and Auto only in their priors, and each test compiles for seconds.
+distinct = pytest.mark.parametrize(
+    "make", [m for m in METHODS if m not in ("DSP", "Pooled")], indirect=True
+)
+
+
 def unit(x):
     return (x - BOX.low) / (BOX.high - BOX.low)
 
@@ -82,6 +88,7 @@ def test_eager_search_converges_and_repeats_itself(make):
     np.testing.assert_array_equal(play(first, KEYS[:CAPACITY])[1], xs)
 
 
+@distinct
 def test_jit_agrees_with_eager_and_traces_once(make):
     traces = []
 
@@ -97,6 +104,7 @@ def test_jit_agrees_with_eager_and_traces_once(make):
     assert_agree(make, xs[0], jaxbo.step(started(make()), KEYS[0])[1])
 
 
+@distinct
 def test_vmap_of_scan_keeps_studies_apart(make):
     # One study is still in its initial design while the other is modelling.
     states = [started(make(), n=0), started(make())]
@@ -125,6 +133,7 @@ def test_pending_points_differ_and_results_come_in_any_order(make):
     assert inside(play(state, KEYS[4:7])[1])
 
 
+@distinct
 def test_past_capacity_raises_and_grow_goes_on(make):
     state = started(make(), n=CAPACITY)
     with pytest.raises(ValueError, match="grow"):
@@ -134,6 +143,7 @@ def test_past_capacity_raises_and_grow_goes_on(make):
     assert grown.history.complete.sum() == CAPACITY + 2 and inside(xs)
 
 
+@distinct
 def test_padding_changes_nothing(make):
     small, large = started(make()), jaxbo.grow(started(make()), 200)
     junk = dataclasses.replace(
@@ -155,12 +165,14 @@ def test_uninformative_results_still_give_new_points(make, ys):
     assert len(np.unique(state.history.x[: len(ys) + 2], axis=0)) == len(ys) + 2
 
 
+@distinct
 def test_identical_rows_are_noise(make):
     state = jaxbo.grow(started(make(), n=0), 200)
     state = jaxbo.add(state, np.tile(BOX.low, (60, 1)), np.random.default_rng(0).normal(size=60))
     assert inside(play(state, KEYS[:5])[1])
 
 
+@distinct
 def test_mixed_space_under_jit(make):
     space = {
         "rate": jaxbo.Float(1e-4, 1.0, log=True),
@@ -191,6 +203,7 @@ def test_lowers_for_accelerators_with_no_host_call_and_full_precision(make):
     assert text.count("tf.aliasing_output") >= len(jax.tree.leaves(batch.history))
 
 
+@distinct
 def test_traces_under_shard_map(make):
     def study(key):
         space = (BOX, jaxbo.Choice(["a", "b"]))

@@ -214,3 +214,16 @@ def test_storing_a_trial_takes_the_same_work_at_100_trials_and_at_10_000(tmp_pat
         study._ledger.store._db.set_progress_handler(None, 1)
         work.append(len(instructions))
     assert 0 < work[1] <= 1.1 * work[0]
+
+
+def test_the_format_2_fixture_opens_whole_and_goes_on(tmp_path):
+    path = shutil.copyfile(FIXTURE.with_name("format-2.db"), tmp_path / "s.db")
+    study = Study.load(path, method=Random())
+    first, second, pending = study.trials
+    assert study.direction == ["minimize", "maximize"] and study.pareto_front == [first]
+    assert first.params == {"kind": "a", "u": 0.25, "v": 0.5} and second.params["child"] == 4
+    assert (first.value, first.constraints, first.stderr) == ((1, 2), (-1,), (0.1, 0.2))
+    assert np.isfinite(study.diagnostics().on_bound[pending.number])
+    assert study.tell(pending, (0, 9), constraints=[0]).feasible
+    with pytest.raises(ValueError, match="linear constraint"):
+        study.add({"kind": "a", "u": 1, "v": 1}, (0, 0), constraints=[0])
