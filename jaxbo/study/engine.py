@@ -76,7 +76,8 @@ class Engine:
         results = history.arrival.tobytes()
         if self._fitted is None or self._fitted[0] != results:
             self._fitted = results, search.models(self.driver.method, history, self.driver.cube)
-        moments = search.moments(*self._fitted[1], self._unit(xs))
+        posterior, targets = self._fitted[1]
+        moments = search.moments(posterior, targets, self._unit(xs))
         mean, std = (np.asarray(moment, np.float64)[: len(xs)] for moment in moments)
         mean, std = self._ledger.goals.signs * 2 * (shift + scale * mean), 2 * (scale * std)
         return (mean, std) if history.objectives > 1 else (mean[:, 0], std[:, 0])
