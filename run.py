@@ -32,7 +32,7 @@ def prepare(requirement: str) -> Path:
     if not stamp.exists() or stamp.read_bytes() != definition:
         print(f"Installing into {home.name}, which takes a minute the first time.", flush=True)
         venv.create(home, with_pip=True, symlinks=os.name != "nt")
-        call(python, "-m", "pip", "install", "--quiet", "--editable", requirement)
+        call(python, "-m", "pip", "install", "--quiet", "--no-compile", "--editable", requirement)
         stamp.write_bytes(definition)
     return python
 

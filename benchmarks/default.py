@@ -167,7 +167,7 @@ def main():
     found = real(args) | wide(aside, [*GPS, "optuna-gp+centre"], 5, args)
     narrow([name for name in suite.SET_ASIDE if name not in aside], args)
     wide(used, ["MSR+centre"], 5, args)
-    ablations(ABLATIONS, [name for name in used if dim(name) in (20, 60)], 10, "rover", args)
+    ablations(ABLATIONS, [name for name in used if dim(name) <= 100], 10, "rover", args)
     ablations(BOX_ABLATIONS, ["levy-10-in-180", "ackley-500-rotated"], 6, "lasso-dna", args)
     if args.plot:
         draw(found, args.plot)

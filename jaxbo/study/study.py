@@ -242,7 +242,7 @@ class Study:
     def _add(self, results: list[tables.Row]) -> list[Trial]:
         ledger, trials = self._ledger, []
         with ledger.writing():
-            self._engine.driver.require_room(len(ledger.trials) + len(results))
+            self._engine.require_room(len(ledger.trials) + len(results))
             stored = ledger.results
             for i, (x, outcome, notes) in enumerate(results):
                 trial = Trial(len(ledger.trials) + i, x, ledger.values, _notes=storable(notes))

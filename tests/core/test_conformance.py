@@ -88,7 +88,7 @@ def test_eager_search_converges_and_repeats_itself(make):
     np.testing.assert_array_equal(play(first, KEYS[:CAPACITY])[1], xs)
 
 
-@distinct
+@pytest.mark.parametrize("make", ["MSR", "TPE", "Grid", "Random"], indirect=True)
 def test_jit_agrees_with_eager_and_traces_once(make):
     traces = []
 

@@ -2,12 +2,14 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
 import jaxbo
-from jaxbo import regions
+from jaxbo import gp, regions
 from jaxbo.codec import Codec
 from jaxbo.maximisers import MultiStart
 from jaxbo.priors import PooledLengthscales
@@ -15,7 +17,15 @@ from jaxbo.priors import PooledLengthscales
 SPACE = {"t": jaxbo.Float(0, 1), "x": jaxbo.Box(np.zeros(23), 1.0)}
 
 
-BOXED = dataclasses.replace(jaxbo.Auto().compose(24), region=jaxbo.Auto().compose(101).region)
+def boxed(dim):
+    """The default as it is past 100 dimensions, with the prior's sizes for fewer."""
+    narrow, wide = jaxbo.Auto().compose(dim), jaxbo.Auto().compose(101)
+    prior = dataclasses.replace(narrow.surrogate.prior, mean=wide.surrogate.prior.mean)
+    surrogate = dataclasses.replace(narrow.surrogate, prior=prior, temper=wide.surrogate.temper)
+    return dataclasses.replace(wide, surrogate=surrogate)
+
+
+BOXED = boxed(24)
 EITHER = pytest.mark.parametrize("method", [None, BOXED], ids=["default", "boxed"])
 
 
@@ -29,6 +39,19 @@ def test_starts_at_the_centre_and_closes_in():
     study = search(lambda x: ((x - np.linspace(0.1, 0.9, 23)) ** 2).sum(), 100)
     assert (study.trials[0].x == 0.5).all() and study.best.value < study.trials[0].value / 10
     assert study.method == jaxbo.Study(SPACE, method=jaxbo.Auto()).method
+
+
+def test_tempering_lets_two_active_axes_stand_out():
+    prior, x = jaxbo.Auto().compose(40).surrogate.prior, np.random.default_rng(0).random((25, 40))
+    y = np.sin(4 * x[:, 0]) + x[:, 1] ** 2
+
+    @jax.jit(static_argnums=0)
+    def contrast(temper):
+        start, data = gp.start_fit(prior, 40, np.float32), (x, stats.zscore(y), np.ones(25, bool))
+        fit = gp.continue_fit(start, *data, 15, jaxbo.kernels.Matern52(), prior, temper=temper)
+        return jnp.median(fit.params.lengthscales) / fit.params.lengthscales[:2]
+
+    assert (contrast(30.0) > 3).all() and contrast(1.0).min() < 2
 
 
 @EITHER

@@ -55,7 +55,7 @@ def test_neural_memory_is_linear_in_the_trials():
         return jaxbo.init(jaxbo.Box(np.zeros(20), 1), key, 20_480, method=jaxbo.Neural())
 
     key = jax.random.key(0)
-    step = jax.jit(lambda state: jaxbo.state.step(state, key, (20_480,), False))
+    step = jax.jit(lambda state: jaxbo.state.step(state, key, sizes=(20_480,), diagnose=False))
     assert (
         step.lower(jax.eval_shape(start, key)).compile().memory_analysis().temp_size_in_bytes < 3e8
     )

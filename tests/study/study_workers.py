@@ -44,6 +44,9 @@ class _NumpyEngine:
         u = np.random.default_rng(len(self.ledger.trials)).random(len(POINT))
         return self.ledger.values.decode(u) if fixed is None else fixed, None, None
 
+    def require_room(self, trials):
+        pass
+
     def remember(self, memory):
         self.ledger.store.put("memory", 0, {}, os.urandom(5000))
 
