@@ -71,7 +71,7 @@ def require_step(method: Any, rows: int, layout: Any, outcomes: int, dtype: Any)
         needed += np.dtype(dtype).itemsize * _CANDIDATES * width
         if most := getattr(surrogate, "most_rows", None):
             needed += model_bytes(min(rows, most), width, dtype) * method.models
-            advice += ", or lower the surrogate's most_rows"
+            advice += ", or lower most_rows"
     require_memory(needed, device_memory(), f"{rows:,} trials in {width:,} dimensions", advice)
 
 

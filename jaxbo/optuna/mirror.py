@@ -71,8 +71,8 @@ class Mirror:
     def rows(self) -> int:
         return len(self.status)
 
-    def read(self, trials: Sequence[FrozenTrial]) -> None:
-        """Takes in what is new in a list of all the study's trials."""
+    def read(self, trials: Sequence[FrozenTrial]) -> set[int]:
+        """Takes in those of all the study's trials that were open or new; returns their numbers."""
         # A database that is being written can show a trial before an earlier one, or unnumbered.
         count = max([self._count, *((trial.number or 0) + 1 for trial in trials[-64:])])
         self._open |= set(range(self._count, count))
@@ -81,6 +81,7 @@ class Mirror:
         changed = [trial for trial in trials if trial.number in self._open]
         for trial in sorted(changed, key=lambda t: t.datetime_complete or datetime.datetime.max):
             self._take(trial)
+        return {trial.number for trial in changed}
 
     def _take(self, trial: FrozenTrial) -> None:
         row, asked = trial.number, {}

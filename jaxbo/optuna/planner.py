@@ -17,6 +17,7 @@ from jaxbo.optuna.spaces import Inferred
 from jaxbo.protocols import Method
 from jaxbo.study.driver import Driver
 from jaxbo.study.values import Values
+from jaxbo.subspaces import NestedSubspaces
 from jaxbo.tracing import compiled
 
 _DRAWS = 32  # from the design, in search of a new point
@@ -38,8 +39,10 @@ class Planner:
         if self._shape == (axes, outcomes):
             return
         m = len(self._mirror.signs)
-        values = Values({repr(name): axis.parameter() for name, axis in axes.items()})
         method = search.resolve(self._method, len(axes), m, outcomes - m)
+        ties = isinstance(getattr(method, "region", None), NestedSubspaces)  # It takes no `when`.
+        modelled = {name: axis._replace(when=()) if ties else axis for name, axis in axes.items()}
+        values = Values({repr(name): axis.parameter() for name, axis in modelled.items()})
         self._driver = Driver(values, method, *self._options)
         self._shape, self._names = (axes, outcomes), sorted(axes, key=repr)
         cube = self._driver.cube

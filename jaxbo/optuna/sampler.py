@@ -55,15 +55,14 @@ class _Search:
         self._origin: Any = ()
         self.plans: dict[int, _Plan] = {}
 
-    def _read(self, asking: dict[str, BaseDistribution]) -> Inferred:
+    def _read(self) -> set[int]:
+        """Brings the mirror up to date. Returns the trials that may have changed."""
         trials = self.storage.get_all_trials(self.identity[0], deepcopy=False)
-        if (
-            trials[0].datetime_start != self._origin
-        ):  # A new study can get a deleted one's identity.
+        # A new study can get the identity of a deleted one.
+        if trials[0].datetime_start != self._origin:
             self._origin, self._mirror = trials[0].datetime_start, Mirror(self._directions)
             self._planner = Planner(self._mirror, *self._options)
-        self._mirror.read(trials)
-        return infer(self._mirror, asking)
+        return self._mirror.read(trials)
 
     def _fixed(self, space: Inferred, params: dict[str, Any], asking: Any) -> dict[str, float]:
         """The places of those `params` that have one. Optuna itself reports a bad value."""
@@ -76,22 +75,26 @@ class _Search:
                 fixed[name] = axis.at(Axis.of(own).share(at)) if axis.relative else axis.nearest(at)
         return fixed
 
-    def plan(self, trial: FrozenTrial, asking: Any, params: dict[str, Any]) -> _Plan:
-        """Plans around `params`, and tells the other workers."""
-        latest = self._read(asking)
-        for _ in range(_TRIES):
-            space = latest
-            places = self._planner.propose(space, trial.number, self._fixed(space, params, asking))
-            if not places or not self._planner.overtaken(
-                latest := self._read(asking), trial.number
-            ):
-                break
-        axes = space.axes
+    def _publish(self, trial: FrozenTrial, plan: _Plan) -> None:
+        axes, places = plan.axes, plan.places
         pairs = [(n, [axes[n].share(at)] if axes[n].relative else at) for n, at in places.items()]
         for i, start in enumerate(range(0, len(pairs), _PER_ATTRIBUTE)):
             part = dict(pairs[start : start + _PER_ATTRIBUTE])
             self.storage.set_trial_system_attr(trial._trial_id, f"{PLAN}{i}", part)
-        self.plans[trial.number] = plan = _Plan(axes, places, set(params))
+
+    def plan(self, trial: FrozenTrial, asking: Any, params: dict[str, Any]) -> _Plan:
+        """Plans around `params`, and tells the other workers."""
+        self._read()
+        number, space = trial.number, infer(self._mirror, asking)
+        for _ in range(_TRIES):
+            places = self._planner.propose(space, number, self._fixed(space, params, asking))
+            self.plans[number] = plan = _Plan(space.axes, places, set(params))
+            # Each worker looks after it has written, so of two that clash, one at least sees it.
+            self._publish(trial, plan)
+            if not places or self._read() <= {number}:
+                break
+            if not self._planner.overtaken(space := infer(self._mirror, asking), number):
+                break
         return plan
 
 

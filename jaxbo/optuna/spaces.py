@@ -13,6 +13,7 @@ from jaxbo.optuna.mirror import Mirror
 from jaxbo.space import Choice, Int
 
 _RECENT = 10  # trials
+_SETTLED = 30  # trials with one range, after which it counts as fixed again
 _EVIDENCE = 5  # trials that bear a condition out, beyond the first for each of its cases
 
 
@@ -49,14 +50,19 @@ def _conditions(
 
 
 def _relative(ranges: list[Axis]) -> Axis | None:
-    """An axis for shares of these ranges, if they change so often that others must set them.
+    """An axis for shares of these ranges, if they keep changing so that others must set them.
 
-    Every point of the space can then be reached, whatever the rule.
+    Every point of the model's space can then be reached, whatever the rule.
     """
     changes = np.flatnonzero([a != b for a, b in itertools.pairwise(ranges)])
-    if any(r.kind is Choice for r in ranges) or not np.any(changes[2:] - changes[:-2] < _RECENT):
+    frequent = np.any(changes[2:] - changes[:-2] < _RECENT)
+    if (
+        not frequent
+        or changes[-1] < len(ranges) - _SETTLED
+        or any(r.kind is Choice for r in ranges)
+    ):
         return None
-    levels = max(r.levels for r in ranges)
+    levels = max(math.inf if r.log else r.levels for r in ranges)
     axis = Axis(0.0, 1.0, None) if math.isinf(levels) else Axis(0, levels - 1, 1, kind=Int)
     return axis._replace(relative=True)
 

@@ -61,6 +61,28 @@ def test_the_space_is_that_of_the_newest_trials():
     assert {name: axis[:2] for name, axis in after.items()} == {"a": (2, 3), "c": (0, 5)}
 
 
+def test_a_range_that_has_settled_is_absolute_again():
+    stages = [(asking(a=(0, high)), count) for high, count in [(100, 20), (10, 1), (5, 1), (1, 9)]]
+    assert infer(mirrored(*stages), {}).axes["a"].relative
+    assert infer(mirrored(*stages, (stages[-1][0], 30)), {}).axes["a"] == Axis(0, 1, None)
+
+
+def test_a_dependent_log_range_keeps_all_its_values():
+    mirror = mirrored(
+        (lambda trial: trial.suggest_int("n", 1, 64 << trial.number % 2, log=True), 9)
+    )
+    assert infer(mirror, {}).axes["n"] == Axis(0, 1, None, relative=True)
+
+
+def test_bounce_is_not_given_inferred_conditions():
+    def objective(trial):
+        return trial.suggest_float("x", 0, 1) if trial.suggest_categorical("on", [0, 1]) else 2
+
+    study = optuna.create_study(sampler=jaxbo.optuna.Sampler(method=jaxbo.Bounce(n_init=20)))
+    study.optimize(objective, 15)
+    assert len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE])) == 15
+
+
 def test_chance_makes_no_conditions():
     def objective(trial):
         sizes = [
