@@ -122,6 +122,11 @@ def _row(row: Any) -> Array | None:
     return row
 
 
+def _table_bytes(state: State, capacity: int) -> int:
+    columns = state.history.x.shape[-1] + state.history.y.shape[-1]
+    return limits.table_bytes(capacity, columns, state.dtype)
+
+
 def init(
     space: Any,
     key: Array,
@@ -174,8 +179,9 @@ def step(state: State, key: Array, *, diagnose: bool = False) -> tuple[Any, ...]
 
     Returns the state and the point; with `diagnose`, their `Diagnostics` too.
     """
-    sizes = _sizes(_single(state))
-    state, found = transitions.step(state, _key(key), sizes=sizes, diagnose=bool(diagnose))
+    sizes, key = _sizes(_single(state)), _key(key)
+    limits.require_batch((state, key), _table_bytes(state, state.capacity))
+    state, found = transitions.step(state, key, sizes=sizes, diagnose=bool(diagnose))
     return check(state), *found
 
 
@@ -247,8 +253,7 @@ def grow(state: State, capacity: int) -> State:
     require_count(state.capacity, capacity=capacity)
     layout, columns = state.codec.layout, state.history.y.shape[-1]
     limits.require_step(state.method, int(capacity), layout, columns, state.dtype)
-    table = limits.table_bytes(int(capacity), layout.sizes[0] + columns, state.dtype)
-    limits.require_studies(state.error.size, table)
+    limits.require_studies(state.error.size, _table_bytes(state, int(capacity)))
     return check(transitions.grow(state, int(capacity)))
 
 
@@ -315,6 +320,7 @@ def run(
 
     state, key = varying((state, _key(key)))
     snapshot = Snapshot.of(f, objective, state.codec.layout.unflatten(state.best_x), key)
+    limits.require_batch((state, key, snapshot), _table_bytes(state, state.capacity) + returned)
     state, trials = _run(state, snapshot, key, steps, buckets.ladder(first, last), diagnose)
     try:
         return check(state), trials

@@ -70,14 +70,15 @@ def require_step(method: Any, rows: int, layout: Any, outcomes: int, dtype: Any)
     if (surrogate := getattr(method, "surrogate", None)) is not None:
         needed += np.dtype(dtype).itemsize * _CANDIDATES * width
         if most := getattr(surrogate, "most_rows", None):
-            needed += model_bytes(min(rows, most), width, dtype) * method.models
-            advice += ", or lower most_rows"
+            models = model_bytes(min(rows, most), width, dtype) * method.models
+            advice += ", or model fewer, as Auto(most_rows=...) does" * (models > needed)
+            needed += models
     require_memory(needed, device_memory(), f"{rows:,} trials in {width:,} dimensions", advice)
 
 
 def require_studies(count: int, each: int) -> None:
     """Raises unless that many studies, of `each` bytes, fit on all the devices."""
-    advice = "lower their capacity, or run fewer at a time"
+    advice = "run fewer at a time, or lower their capacity or steps"
     require_memory(count * each, device_memory(everywhere=True), f"{count:,} studies", advice)
 
 

@@ -59,13 +59,20 @@ class Axis(NamedTuple):
         low, high = self.low - half, self.high + half
         return (math.log(low), math.log(high)) if self.log else (low, high)
 
+    def _along(self, position: float) -> float:
+        low, high = self._ends()
+        return ((math.log(position) if self.log else position) - low) / (high - low)
+
     def share(self, value: float) -> float:
         """How far along it a value lies, from 0 to 1."""
-        low, high = self._ends()
-        value = self.nearest(value)
-        return (
-            ((math.log(value) if self.log else value) - low) / (high - low) if high > low else 0.5
-        )
+        return self._along(self.nearest(value)) if self.searchable else 0.5
+
+    def span(self, value: float) -> tuple[float, float]:
+        """The least and the greatest share that give a value."""
+        if not self.searchable:
+            return 0.0, 1.0
+        value, half = self.nearest(value), (self.step or 0) / 2
+        return self._along(value - half), self._along(value + half)
 
     def at(self, share: float) -> float:
         """The inverse of `share`."""
@@ -80,3 +87,6 @@ class Axis(NamedTuple):
         if self.levels > _MOST_LEVELS:
             return Float(float(self.low), float(self.high), log=self.log, when=when)
         return self.kind(self.low, self.high, log=self.log, step=self.step, when=when)
+
+
+SHARES = Axis(0.0, 1.0, None, relative=True)

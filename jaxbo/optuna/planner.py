@@ -21,6 +21,7 @@ from jaxbo.subspaces import NestedSubspaces
 from jaxbo.tracing import compiled
 
 _DRAWS = 32  # from the design, in search of a new point
+_NUDGES = np.geomspace(NEAR, 2, 256)[:, None]  # ever longer steps from a point that would repeat
 
 
 @compiled("method")
@@ -30,7 +31,7 @@ def _replay(method: ModelBased, memory: Any, history: History, cube: Cube) -> An
 
 class Planner:
     def __init__(self, mirror: Mirror, method: Method | None, seed: int, noisy: bool) -> None:
-        self._mirror, self._method, self._options = mirror, method, (seed, noisy, None)
+        self._mirror, self._method, self._seed, self._noisy = mirror, method, seed, noisy
         self._shape: Any = None  # the axes and the number of outcomes that the driver is for
         self._structure: Any = None  # the same, less bounds and conditions
         self._memory: Any = None
@@ -43,7 +44,7 @@ class Planner:
         ties = isinstance(getattr(method, "region", None), NestedSubspaces)  # It takes no `when`.
         modelled = {name: axis._replace(when=()) if ties else axis for name, axis in axes.items()}
         values = Values({repr(name): axis.parameter() for name, axis in modelled.items()})
-        self._driver = Driver(values, method, *self._options)
+        self._driver = Driver(values, method, self._seed, self._noisy, None)
         self._shape, self._names = (axes, outcomes), sorted(axes, key=repr)
         cube = self._driver.cube
         if self._structure != (structure := (self._names, cube.discrete, cube.choices, outcomes)):
@@ -96,6 +97,24 @@ class Planner:
             return x
         return None
 
+    def _new(
+        self, space: Inferred, x: np.ndarray, cube: Cube, fixed: np.ndarray, number: int
+    ) -> np.ndarray:
+        """x; or if that would run as another trial did, a point nearby that would not.
+
+        The method keeps clear of known points, but here several points can be one trial.
+        """
+
+        def is_new(point: np.ndarray) -> bool:
+            alike = space.alike(dict(zip(self._names, point.tolist(), strict=True)))
+            return set(np.flatnonzero(alike)) <= {number}
+
+        if self._noisy or not space.spans or is_new(np.where(np.isnan(fixed), x, fixed)):
+            return x
+        values, rng = self._driver.values, np.random.default_rng([self._seed, number])
+        nearby = values.codec.encode(x) + _NUDGES * rng.uniform(-1, 1, (len(_NUDGES), len(x)))
+        return next(filter(is_new, (values.decode(u, fixed) for u in nearby.clip(*cube.bounds))), x)
+
     def propose(self, space: Inferred, number: int, fixed: dict[str, float]) -> dict[str, float]:
         """Where trial `number` should lie on its active axes, given where it does on some."""
         if not space.axes:
@@ -105,12 +124,12 @@ class Planner:
         u, usable = self._points(space, number)
         status, m = np.where(usable, status, EMPTY), len(self._mirror.signs)
         table = History(u, y, status, self._mirror.arrival * usable, None, m)
-        cube = self._driver.fixing(
-            np.array([fixed.get(name, np.nan) for name in self._names], float)
-        )
+        held = np.array([fixed.get(name, np.nan) for name in self._names], float)
+        cube = self._driver.fixing(held)
         x = self._from_design(table, cube, number)
         if x is None and (x := self._from_method(table, cube, number)) is None:
             return {}
+        x = self._new(space, x, cube, held, number)
         self._last, self._seen = x, table.held
         triples = zip(self._names, x.tolist(), self._driver.values.active(x), strict=True)
         return {name: value for name, value, active in triples if active}

@@ -42,8 +42,8 @@ class _Plan:
         return self.axes.keys().isdisjoint(params.keys() - self.taken)
 
     def value(self, name: str, wanted: Axis) -> float:
-        axis, place = self.axes[name], self.places[name]
-        return wanted.at(axis.share(place)) if axis.relative else wanted.nearest(place)
+        place = self.places[name]
+        return wanted.at(place) if self.axes[name].relative else wanted.nearest(place)
 
 
 class _Search:
@@ -72,12 +72,11 @@ class _Search:
             own = asking.get(name) or mirror.drawn[name][mirror.newest[name]]
             with contextlib.suppress(ValueError):
                 at = own.to_internal_repr(params[name])
-                fixed[name] = axis.at(Axis.of(own).share(at)) if axis.relative else axis.nearest(at)
+                fixed[name] = Axis.of(own).share(at) if axis.relative else axis.nearest(at)
         return fixed
 
     def _publish(self, trial: FrozenTrial, plan: _Plan) -> None:
-        axes, places = plan.axes, plan.places
-        pairs = [(n, [axes[n].share(at)] if axes[n].relative else at) for n, at in places.items()]
+        pairs = [(n, [at] if plan.axes[n].relative else at) for n, at in plan.places.items()]
         for i, start in enumerate(range(0, len(pairs), _PER_ATTRIBUTE)):
             part = dict(pairs[start : start + _PER_ATTRIBUTE])
             self.storage.set_trial_system_attr(trial._trial_id, f"{PLAN}{i}", part)
@@ -113,6 +112,8 @@ class Sampler(BaseSampler):
         noisy: bool = False,
         constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
     ) -> None:
+        if isinstance(seed, Method):
+            raise TypeError("the first argument is the seed: pass a method as Sampler(method=...)")
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
         require_count(0, seed=seed)
         search.resolve(method, 1)  # Refuses what is not a method.

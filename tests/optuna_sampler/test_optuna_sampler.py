@@ -125,6 +125,36 @@ def test_follows_an_integer_range_to_an_optimum_on_its_edge():
     assert study.best_value == 72 and max(map(points(study).count, points(study))) <= 5
 
 
+def log_integers(trial):
+    a = trial.suggest_int("a", 4, 64, log=True)
+    return np.log(a / 20) ** 2 + np.log(trial.suggest_int("b", 1, a, log=True) / 3) ** 2
+
+
+def collapsing(trial):
+    a = trial.suggest_float("x", 0, 1)
+    return -3 * a - trial.suggest_float("y", 0, 1 - a)
+
+
+def ranges_by_choice(trial):
+    if trial.suggest_categorical("size", ["small", "big"]) == "small":
+        return abs(trial.suggest_int("n", 1, 4) - 3) / 4
+    return 1 + trial.suggest_int("n", 10, 200) / 100
+
+
+def bare_branch(trial):
+    return (trial.suggest_float("x", 0, 1) - 0.3) ** 2 if trial.suggest_int("on", 0, 1) else 1
+
+
+@pytest.mark.parametrize(
+    ("objective", "best"),
+    [(log_integers, 0.01), (collapsing, -3), (ranges_by_choice, 0), (bare_branch, 1e-4)],
+)
+def test_plans_that_would_run_alike_are_not_repeated(objective, best):
+    study = searched(objective, 40)
+    # The first trials go by before the objective's shape is known.
+    assert len(set(points(study))) >= 39 and study.best_value <= best
+
+
 def test_a_study_that_takes_a_deleted_ones_place(tmp_path):
     storage, sampler = optuna.storages.get_storage(f"sqlite:///{tmp_path}/study.db"), Sampler()
     for objective in (lambda trial: -bowl(trial), bowl):
@@ -214,3 +244,8 @@ def test_the_design_of_a_wide_space_has_its_centre():
 def test_bad_options_are_named(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         Sampler(**options)
+
+
+def test_a_method_in_the_seeds_place_is_named():
+    with pytest.raises(TypeError, match=r"Sampler\(method="):
+        Sampler(jaxbo.MSR())

@@ -61,10 +61,35 @@ def test_the_space_is_that_of_the_newest_trials():
     assert {name: axis[:2] for name, axis in after.items()} == {"a": (2, 3), "c": (0, 5)}
 
 
+def ranged(*stages):
+    """Whether a parameter counts as dependent after these (low, high, trials)."""
+    mirror = mirrored(*((asking(a=(low, high)), count) for low, high, count in stages))
+    return infer(mirror, {}).axes["a"].relative
+
+
 def test_a_range_that_has_settled_is_absolute_again():
-    stages = [(asking(a=(0, high)), count) for high, count in [(100, 20), (10, 1), (5, 1), (1, 9)]]
-    assert infer(mirrored(*stages), {}).axes["a"].relative
-    assert infer(mirrored(*stages, (stages[-1][0], 30)), {}).axes["a"] == Axis(0, 1, None)
+    changing = [(0, 100, 20), (0, 5, 1), (0, 10, 1), (0, 1, 9)]
+    assert ranged(*changing) and not ranged(*changing, (0, 1, 30))
+    assert not ranged(*changing, (0, 1, 30), (0, 2, 1))
+
+
+def test_a_range_that_is_narrowed_or_moved_one_way_is_absolute():
+    assert not ranged((-8, 4, 12), (-4, 4, 3), (-4, 2, 3), (-1, 3, 3))
+    assert not ranged(*((i / 10, 1 + i / 10, 1) for i in range(12)))
+
+
+def test_a_range_that_a_choice_sets_never_settles():
+    def objective(trial):
+        big = trial.suggest_categorical("big", [False, True])
+        return trial.suggest_float("a", 10 * big, 1 + 99 * big)
+
+    study = optuna.create_study()
+    for big in [False, True, False] + [True] * 40:
+        study.enqueue_trial({"big": big})
+    study.optimize(objective, 43)
+    mirror = Mirror(study.directions)
+    mirror.read(study.trials)
+    assert infer(mirror, {}).axes["a"].relative
 
 
 def test_a_dependent_log_range_keeps_all_its_values():
@@ -115,6 +140,8 @@ def test_a_share_of_a_range_is_one_of_its_values_and_comes_back(low, more, log, 
     axis = Axis.of(optuna.distributions.IntDistribution(low, low + more, log))
     assert axis.at(share) in range(low, low + more + 1)
     assert axis.at(axis.share(axis.at(share))) == axis.at(share)
+    least, most = axis.span(axis.at(share))
+    assert least - 1e-9 <= share <= most + 1e-9
 
 
 def test_a_pruned_trial_ends_where_its_rank_says_and_never_beats_the_best():

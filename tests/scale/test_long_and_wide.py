@@ -141,6 +141,15 @@ def test_sixty_thousand_dimensions():
         lambda: jaxbo.grow(jax.vmap(lambda key: jaxbo.init(box(2), key, 2))(KEYS), 10**7),
         lambda: jaxbo.init(box(2), KEY, 10**7, method=jaxbo.Random(), constraints=1000),
         lambda: jaxbo.run(jaxbo.init(box(2), KEY, 2, on_full="evict"), jnp.sum, KEY, 10**10),
+        lambda: jax.vmap(
+            lambda t: jaxbo.run(jaxbo.init(box(100), KEY, 10**4), lambda x: t * x.sum(), KEY, 9)
+        )(np.ones(10**4)),
+        lambda: jax.vmap(lambda key: jaxbo.step(jaxbo.init(box(300), KEY, 10**5), key))(KEYS),
+        lambda: jax.vmap(
+            lambda key: jaxbo.run(
+                jaxbo.init(box(100), key, 2, on_full="evict"), jnp.sum, key, 10**6
+            )
+        )(KEYS),
         lambda: jaxbo.minimize(np.sum, box(60_000), budget=10**6),
         lambda: jaxbo.Study(box(10**9)),
         lambda: gp.fit(np.zeros((10**5, 1)), np.zeros(10**5)),
