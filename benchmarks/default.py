@@ -105,27 +105,35 @@ def narrow(names, args):
 
 
 def ablations(variants, names, seeds, real, args):
-    """How many times further from the optimum than the default each ends, over problems and seeds.
+    """How many times further from the optimum than the default each is, over problems and seeds.
 
-    And on the problem `real`, its value at 250 evaluations less the default's.
+    And on each problem of `real`, its value less the default's after 250 evaluations, or 200.
     """
-    rows, count = [], REAL[real][0]
+    rows = []
     for variant in variants:
-        logs = {}
+        logs, cells = {}, []
         for name in names:
-            if variant != "Auto-no-warp" or dim(name) <= 32:
-                pair = each(name, dict.fromkeys(["Auto", variant], SHORT), seeds, args)
-                if len(pair) == 2:
-                    ours, theirs = (suite.regret(name, best[:, -1]) for best in pair.values())
-                    logs[name] = np.log(theirs / ours)
-        if logs:
-            ratio = "{:.2f} ({:.2f}, {:.2f})".format(*np.exp(interval(np.ravel([*logs.values()]))))
-            worst = max(logs, key=lambda name: logs[name].mean())
-            budgets = {"Auto": 500, variant: REAL[real][1].get(variant, 250)}
-            pair = {} if variant == "Auto-no-warp" else each(real, budgets, count, args)
-            gap = versus(pair[variant][:, 249], pair["Auto"][:, 249]) if len(pair) == 2 else ""
-            rows.append([variant, ratio, f"{worst}, {np.exp(logs[worst].mean()):.2g}", gap])
-    common.print_table(["Variant", "Ratio of regrets", "Most on", f"{real} at 250"], rows)
+            pair = each(name, dict.fromkeys(["Auto", variant], SHORT), seeds, args)
+            if len(pair) == 2:
+                ours, theirs = (
+                    suite.regret(name, b[:, [SHORT // 2 - 1, -1]]) for b in pair.values()
+                )
+                logs[name] = np.log(theirs / ours)
+        if not logs:
+            continue
+        for column in np.concatenate([*logs.values()]).T:
+            cells.append("{:.2f} ({:.2f}, {:.2f})".format(*np.exp(interval(column))))
+        worst = max(logs, key=lambda name: logs[name][:, 1].mean())
+        cells.append(f"{worst}, {np.exp(logs[worst][:, 1].mean()):.2g}")
+        for name in real:
+            count, budgets = REAL[name]
+            n = min(budgets["Auto"], 250)
+            pair = each(
+                name, {variant: budgets.get(variant, n), "Auto": budgets["Auto"]}, count, args
+            )
+            cells.append(versus(*(b[:, n - 1] for b in pair.values())) if len(pair) == 2 else "")
+        rows.append([variant, *cells])
+    common.print_table(["Variant", f"At {SHORT // 2}", f"At {SHORT}", "Most on", *real], rows)
 
 
 def draw(found, path):
@@ -167,8 +175,10 @@ def main():
     found = real(args) | wide(aside, [*GPS, "optuna-gp+centre"], 5, args)
     narrow([name for name in suite.SET_ASIDE if name not in aside], args)
     wide(used, ["MSR+centre"], 5, args)
-    ablations(ABLATIONS, [name for name in used if dim(name) <= 100], 10, "rover", args)
-    ablations(BOX_ABLATIONS, ["levy-10-in-180", "ackley-500-rotated"], 6, "lasso-dna", args)
+    ablations(ABLATIONS, [name for name in used if dim(name) <= 100], 20, ["rover"], args)
+    ablations(
+        BOX_ABLATIONS, [name for name in used if dim(name) > 100], 12, ["lasso-dna", "ant"], args
+    )
     if args.plot:
         draw(found, args.plot)
 

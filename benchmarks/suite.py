@@ -42,6 +42,11 @@ def two_basins(dim, seed):
     return Problem("two-basins", dim, function)
 
 
+def plateau(dim, seed):
+    """Level, but for a pocket along one bound."""
+    return Problem("plateau", dim, lambda x: 1.0 - (x[0] > 0.85 and x[1] < 0.5))
+
+
 def rotated(base, rng):
     turn = ortho_group.rvs(base.dim, random_state=rng)
     return dataclasses.replace(
@@ -113,6 +118,7 @@ DEVELOPMENT = {
     "levy-20-failing": (problems.levy, 20, failing, None),
     "sphere-20-noisy": (problems.sphere, 20, far, noise),
     "two-basins-in-20": (two_basins, 2, among(20), None),
+    "plateau-in-24": (plateau, 2, among(24), noise),
     "levy-60": (problems.levy, 60, None, None),
     "ellipsoid-60-rotated": (ellipsoid, 60, rotated, None),
     "levy-60-far": (problems.levy, 60, far, None),

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxbo.cube import Cube
 
@@ -86,6 +86,11 @@ class History:
     def results(self) -> Array:
         """How many results have been told, evicted ones included."""
         return jnp.max(self.arrival)
+
+    def oldest(self, among: Array, count: int) -> Array:
+        """The `count` rows of the mask `among` that were told first; others if it has too few."""
+        age = jnp.where(among, -self.arrival, jnp.iinfo(jnp.int32).min)
+        return lax.top_k(age, min(count, self.capacity))[1]
 
     def resize(self, rows: int) -> "History":
         """The first `rows` rows, with empty ones added if there are fewer."""

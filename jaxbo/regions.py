@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbo.cube import Cube
 from jaxbo.errors import require_count, require_nonnegative, require_positive
@@ -175,8 +175,7 @@ class Neighbourhood(WholeSpace):
         # A result from well outside the box says nothing about its size.
         gaps = jnp.abs(history.x - history.x[jnp.argmin(values)]) * (cube.levels == 0)
         inside = new & (jnp.mean(gaps, axis=1) <= 0.6 * memory.trust.length)
-        age = jnp.where(history.complete, -history.arrival, jnp.iinfo(jnp.int32).min)
-        oldest = _median(values[lax.top_k(age, min(_OLDEST, len(age)))[1]])
+        oldest = _median(values[history.oldest(history.complete, _OLDEST)])
         poor = values > jnp.min(values) / 2 + oldest / 2
         setbacks = jnp.sum(inside * (1 + self.penalty * poor), dtype=jnp.int32)
         trust = self.trust.resize(memory.trust, history, improved, setbacks, self.patience)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -179,7 +180,8 @@ class ModelBased:
         history, rows = self.modelled(remembered, (history, rows))
         rows, targets = standardise(rows)
         y = targets.y
-        active = (held >= memory.n_init) & jnp.any(y != 0)
+        ready = (held >= memory.n_init) & jnp.any(y != 0)
+        active = ready & ~self.design.resumes(rows, y)
 
         def search() -> tuple[Any, Array, Diagnostics]:
             surrogate, posterior, score = self.model(memory.surrogate, history, rows, y, cube, key)
@@ -190,11 +192,12 @@ class ModelBased:
             report = _report(posterior, finalists.moved, perturbed)
             return varying((surrogate, x, report), (history, key))
 
-        drawn = self.design.point(memory.seed, memory.drawn, cube)
-        design = self.blank(cube), drawn, Diagnostics.blank(cube)
+        index = jnp.where(ready, jnp.maximum(memory.drawn, self.design.most), memory.drawn)
+        kept = jax.tree.map(partial(jnp.where, ready), memory.surrogate, self.blank(cube))
+        design = kept, self.design.point(memory.seed, index, cube), Diagnostics.blank(cube)
         # Under vmap the search runs if any study needs it, and each keeps what is its own.
         found = lax.cond(batch_max(active), search, lambda: varying(design, (history, key)))
         surrogate, x, report = jax.tree.map(lambda a, b: jnp.where(active, a, b), found, design)
-        count = jnp.where(active, memory.drawn, memory.drawn + 1)
+        count = jnp.where(active, memory.drawn, index + 1)
         memory = Memory(surrogate, region, memory.n_init, memory.seed, count, active)
         return memory, self.region.lift(region, x, whole), report

@@ -1,6 +1,7 @@
 """The default method from 20 dimensions up, and the box that it searches past 100."""
 
 import dataclasses
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ from scipy import stats
 import jaxbo
 from jaxbo import gp, regions
 from jaxbo.codec import Codec
+from jaxbo.designs import featureless
+from jaxbo.history import COMPLETE, History
 from jaxbo.maximisers import MultiStart
 from jaxbo.priors import PooledLengthscales
 
@@ -20,8 +23,7 @@ SPACE = {"t": jaxbo.Float(0, 1), "x": jaxbo.Box(np.zeros(23), 1.0)}
 def boxed(dim):
     """The default as it is past 100 dimensions, with the prior's sizes for fewer."""
     narrow, wide = jaxbo.Auto().compose(dim), jaxbo.Auto().compose(101)
-    prior = dataclasses.replace(narrow.surrogate.prior, mean=wide.surrogate.prior.mean)
-    surrogate = dataclasses.replace(narrow.surrogate, prior=prior, temper=wide.surrogate.temper)
+    surrogate = dataclasses.replace(narrow.surrogate, temper=wide.surrogate.temper)
     return dataclasses.replace(wide, surrogate=surrogate)
 
 
@@ -64,10 +66,29 @@ def test_leaves_a_shallow_basin(method):
 
 
 @EITHER
-def test_crosses_a_noisy_plateau(method):
-    rng = np.random.default_rng(0)
-    study = search(lambda x: -1 if x[0] > 0.85 and x[1] < 0.5 else rng.normal(0, 1e-6), 128, method)
+@pytest.mark.parametrize("seed", range(4))
+def test_crosses_a_noisy_plateau(method, seed):
+    rng, study = np.random.default_rng(seed), jaxbo.Study(SPACE, method=method, seed=seed)
+    search(lambda x: -1 if x[0] > 0.85 and x[1] < 0.5 else rng.normal(0, 1e-6), 128, study=study)
     assert study.best.value == -1
+
+
+def test_results_are_featureless_if_scipy_finds_them_alike_and_none_stands_out():
+    rng, check, verdicts = np.random.default_rng(0), jax.jit(featureless), set()
+    order = rng.permutation(64)  # Rows need not be in order of arrival.
+    for count, shift in itertools.product([20, 30, 45, 64], np.linspace(-2, 2, 15)):
+        told = np.arange(64) < count
+        y = stats.zscore((rng.normal(size=count) + shift * (np.arange(count) >= 15)).round(1))
+        arrival, padded = (np.arange(64) + 1) * told, np.pad(y, (0, 64 - count))[order]
+        history = History(
+            np.zeros((64, 1)), padded[:, None], COMPLETE * told[order], arrival[order]
+        )
+        distance = stats.ks_2samp(y[:15], y[15:]).statistic
+        alike = stats.kstwobign.sf(distance / np.sqrt(1 / 15 + 1 / (count - 15))) > 0.05
+        assert check(history, padded) == (alike and count >= 30)
+        assert not check(history, np.where(order == 3, -5, padded))
+        verdicts.add(bool(alike and count >= 30))
+    assert verdicts == {False, True}
 
 
 @EITHER
