@@ -175,7 +175,7 @@ def main():
     found = real(args) | wide(aside, [*GPS, "optuna-gp+centre"], 5, args)
     narrow([name for name in suite.SET_ASIDE if name not in aside], args)
     wide(used, ["MSR+centre"], 5, args)
-    ablations(ABLATIONS, [name for name in used if dim(name) <= 100], 20, ["rover"], args)
+    ablations(ABLATIONS, [name for name in used if dim(name) <= 100], 16, ["rover"], args)
     ablations(
         BOX_ABLATIONS, [name for name in used if dim(name) > 100], 12, ["lasso-dna", "ant"], args
     )

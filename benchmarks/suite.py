@@ -47,6 +47,22 @@ def plateau(dim, seed):
     return Problem("plateau", dim, lambda x: 1.0 - (x[0] > 0.85 and x[1] < 0.5))
 
 
+def steep(dim, seed):
+    """The exponential of a quadratic."""
+    optimum = problems.sphere(dim, seed).argmin
+    return Problem("steep", dim, lambda x: np.expm1(48 * np.mean((x - optimum) ** 2)))
+
+
+def diverging(dim, seed):
+    """A bowl that explodes past a point on one axis, as a loss does with its learning rate."""
+    optimum = np.append(0.55, problems.sphere(dim - 1, seed).argmin)
+
+    def function(x):
+        return np.sum((x - optimum) ** 2) + np.expm1(20 * max(x[0] - 0.6, 0))
+
+    return Problem("diverging", dim, function)
+
+
 def rotated(base, rng):
     turn = ortho_group.rvs(base.dim, random_state=rng)
     return dataclasses.replace(
@@ -119,11 +135,14 @@ DEVELOPMENT = {
     "sphere-20-noisy": (problems.sphere, 20, far, noise),
     "two-basins-in-20": (two_basins, 2, among(20), None),
     "plateau-in-24": (plateau, 2, among(24), noise),
+    "steep-24": (steep, 24, None, None),
+    "diverging-8-in-60": (diverging, 8, among(60), None),
     "levy-60": (problems.levy, 60, None, None),
     "ellipsoid-60-rotated": (ellipsoid, 60, rotated, None),
     "levy-60-far": (problems.levy, 60, far, None),
     "hartmann6-in-60": (HARTMANN, 6, among(60), None),
     "levy-10-in-180": (problems.levy, 10, among(180), None),
+    "diverging-8-in-180": (diverging, 8, among(180), None),
     "levy-10-in-1000": (problems.levy, 10, among(1000), None),
     "styblinski-tang-24": (styblinski_tang, 24, None, None),
     "rastrigin-24-rotated": (problems.rastrigin, 24, rotated, None),

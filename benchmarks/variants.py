@@ -25,7 +25,7 @@ def auto_with(path, value):
 
 class Unresumed(Sobol):
     def resumes(self, history, y):
-        return np.False_
+        return np.False_, 0
 
 
 ABLATIONS = {  # from 20 to 100 dimensions
@@ -36,7 +36,8 @@ ABLATIONS = {  # from 20 to 100 dimensions
     "Auto-wide-design": auto_with("design.width", 1.0),
     "Auto-no-centre": auto_with("design.centre", False),
     "Auto-no-resuming": auto_with("design", Unresumed(most=15, centre=True, width=0.6)),
-    "Auto-with-warp": auto_with("surrogate.warp", True),
+    "Auto-no-warp": auto_with("surrogate.warp", False),
+    "Auto-always-warp": auto_with("surrogate.skew", 0.0),
     "Auto-with-axial": auto_with("maximiser.axial", 128),
 }
 BOX_ABLATIONS = {  # past 100

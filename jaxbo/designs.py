@@ -5,14 +5,15 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbo.candidates import sobol
 from jaxbo.cube import Cube
 from jaxbo.errors import require_count
-from jaxbo.history import History
+from jaxbo.history import OLDEST, History
 
-_SAMPLE = 15  # results that stand for the initial design, and the fewest to compare with them
+_RESUMED = 2**20  # where in the sequence a design goes on when it resumes
 
 
 def design_size(n_init: int | None, usual: int, budget: int | None) -> Array:
@@ -22,17 +23,24 @@ def design_size(n_init: int | None, usual: int, budget: int | None) -> Array:
 
 
 def featureless(history: History, y: Array) -> Array:
-    """Whether the standardised results y (n,) could be mere noise on a plateau.
+    """Whether the results y (n,) could be mere noise on a plateau.
 
-    None stands out, and a Kolmogorov–Smirnov test cannot tell the later ones from the oldest.
+    None stands out, few of the newest beat all of the oldest, and a Kolmogorov–Smirnov test cannot
+    tell the oldest from the rest.
     """
-    oldest = history.oldest(history.finished, _SAMPLE)
+    oldest = history.oldest(history.finished)
     later = history.finished.at[oldest].set(False)
+    newest = later & (history.arrival > history.results - OLDEST)
+    ranked = jnp.sort(y[oldest])
+    progress = jnp.sum(newest & (y < ranked[0])) >= OLDEST // 3
+    # The spread leaves out the best, which may be the centre, and the bad tail.
+    second, middle, upper = (ranked[int(share * len(ranked))] for share in (0.1, 0.5, 0.75))
+    stands_out = middle - y.min(where=history.finished, initial=middle) > 4 * (upper - second)
     count = jnp.maximum(jnp.sum(later, dtype=y.dtype), 1)
     below = jnp.concatenate([y <= y[oldest, None], y < y[oldest, None]]).astype(y.dtype)
     gaps = below[:, oldest].mean(axis=1) - jnp.sum(below * later, axis=1) / count
-    alike = jnp.abs(gaps).max() < 1.36 * jnp.sqrt(1 / _SAMPLE + 1 / count)  # at 5%
-    return (count >= _SAMPLE) & alike & (y.min() > -4)
+    alike = jnp.abs(gaps).max() < 1.36 * jnp.sqrt(1 / OLDEST + 1 / count)  # at 5%
+    return (count >= OLDEST) & alike & ~progress & ~stands_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +66,12 @@ class Sobol:
     def size(self, dim: int) -> int:
         return min(max(int(3 * math.sqrt(dim)), self.least), self.most)
 
-    def resumes(self, history: History, y: Array) -> Array:
-        """Whether the next trial is one of its points, though there is a model."""
+    def resumes(self, history: History, y: Array) -> tuple[Any, Any]:
+        """Whether the next trial is one of its points though there is a model, and its index."""
         if self.width == 1:
-            return jnp.bool_(False)
-        return featureless(history, y) & ((history.results + jnp.sum(history.pending)) % 2 == 0)
+            return np.False_, 0
+        trials = history.results + jnp.sum(history.pending, dtype=jnp.int32)
+        return featureless(history, y) & (trials % 2 == 0), _RESUMED + trials // 2
 
     def point(self, seed: Array, index: Any, cube: Cube) -> Array:
         """Point `index` (d,) of the sequence that `seed` names."""

@@ -22,7 +22,7 @@ from jaxbo.kernels import Kernel, Matern52, diagonal, validate
 from jaxbo.linalg import gaussian_log_density, inverse_cholesky, matmul, times
 from jaxbo.priors import MaximumLikelihood, Params, Prior
 from jaxbo.tracing import compiled, varying
-from jaxbo.warping import SOFTNESS, Warp, typical_excess
+from jaxbo.warping import SOFTNESS, Warp
 
 _KERNEL = Matern52()
 _PRIOR = MaximumLikelihood()
@@ -128,14 +128,15 @@ def continue_fit(
     steps: Any,
     kernel: Kernel,
     prior: Prior,
-    warp: bool = False,
+    excess: Array | None = None,
     variance: Any = 0.0,
     temper: float = 1.0,
 ) -> Fit:
     """`steps` more steps of Adam up the log posterior; `steps` may be traced.
 
-    `variance` (n,) is noise that is known, on top of that which is fitted. The prior starts
-    `temper` times weaker, and has its full weight after 8 steps.
+    With `excess`, y is warped with a knee of that times the fit's softness. `variance` (n,) is
+    noise that is known, on top of that which is fitted. The prior starts `temper` times weaker,
+    and has its full weight after 8 steps.
     """
     x, y, mask = lax.stop_gradient(masked(x, y, mask))
     _, x = centred(x, y, mask)
@@ -146,7 +147,6 @@ def continue_fit(
     is_noise = jnp.arange(dim + 4) == dim + 2
     # Softness and noise may lie orders of magnitude from their starts, so they step further.
     rate = _RATE * jnp.array([1] * dim + [2, 1, 3, 1], x.dtype)
-    excess = typical_excess(y, mask) if warp else None
 
     def log_posterior(theta: Array, step: Array) -> Array:
         fit, targets, log_jacobian = Fit(theta, None), y, jnp.zeros((), x.dtype)

@@ -12,6 +12,11 @@ from jaxbo.cube import Cube
 
 EMPTY, PENDING, COMPLETE, FAILED = range(4)
 NEAR = 0.02  # Within this share of every axis, a point answers a pending trial, or would crowd it.
+OLDEST = 15  # results that stand for the initial design, and show what an ordinary point is worth
+
+
+def finite_median(values: Array) -> Array:
+    return jnp.nanmedian(jnp.where(jnp.isfinite(values), values, jnp.nan))
 
 
 @jax.tree_util.register_dataclass
@@ -87,10 +92,14 @@ class History:
         """How many results have been told, evicted ones included."""
         return jnp.max(self.arrival)
 
-    def oldest(self, among: Array, count: int) -> Array:
-        """The `count` rows of the mask `among` that were told first; others if it has too few."""
+    def oldest(self, among: Array) -> Array:
+        """The `OLDEST` rows of the mask `among` that were told first; others if it has too few."""
         age = jnp.where(among, -self.arrival, jnp.iinfo(jnp.int32).min)
-        return lax.top_k(age, min(count, self.capacity))[1]
+        return lax.top_k(age, min(OLDEST, self.capacity))[1]
+
+    def oldest_median(self, values: Array) -> Array:
+        """The median of the finite `values` (rows,) of the `OLDEST` first complete trials."""
+        return finite_median(jnp.where(self.complete, values, jnp.inf)[self.oldest(self.complete)])
 
     def resize(self, rows: int) -> "History":
         """The first `rows` rows, with empty ones added if there are fewer."""

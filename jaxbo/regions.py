@@ -9,9 +9,7 @@ from jax import Array
 
 from jaxbo.cube import Cube
 from jaxbo.errors import require_count, require_nonnegative, require_positive
-from jaxbo.history import History
-
-_OLDEST = 15  # results that show what a point far from the best is worth
+from jaxbo.history import History, finite_median
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,15 +38,11 @@ def require_sides(shortest: float, length: float, longest: float) -> None:
         raise ValueError(f"length must lie from {shortest} to {longest}, got {length}")
 
 
-def _median(values: Array) -> Array:
-    return jnp.nanmedian(jnp.where(jnp.isfinite(values), values, jnp.nan))
-
-
 def improves(values: Array, is_new: Array) -> Array:
     """Whether one of the new `values` (n,) beats the others by a margin."""
     before = jnp.min(jnp.where(is_new, jnp.inf, values))
     # TuRBO's margin is 0.001 |best|. Measuring from the median makes it ignore offsets.
-    return jnp.min(values) < before - 1e-3 * jnp.abs(_median(values) - before)
+    return jnp.min(values) < before - 1e-3 * jnp.abs(finite_median(values) - before)
 
 
 def box_around(best: Array, side: Array, lengthscales: Array, cube: Cube) -> tuple[Array, Array]:
@@ -175,8 +169,7 @@ class Neighbourhood(WholeSpace):
         # A result from well outside the box says nothing about its size.
         gaps = jnp.abs(history.x - history.x[jnp.argmin(values)]) * (cube.levels == 0)
         inside = new & (jnp.mean(gaps, axis=1) <= 0.6 * memory.trust.length)
-        oldest = _median(values[history.oldest(history.complete, _OLDEST)])
-        poor = values > jnp.min(values) / 2 + oldest / 2
+        poor = values > jnp.min(values) / 2 + history.oldest_median(values) / 2
         setbacks = jnp.sum(inside * (1 + self.penalty * poor), dtype=jnp.int32)
         trust = self.trust.resize(memory.trust, history, improved, setbacks, self.patience)
         stale = jnp.where(improved, 0, memory.stale + jnp.sum(new, dtype=jnp.int32))

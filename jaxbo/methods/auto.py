@@ -40,12 +40,14 @@ class Auto:
         rows = (1024 if dim < 20 else GP.most_rows) if self.most_rows is None else self.most_rows
         # A warp would change the hypervolume, and a box would cut the front short.
         single, vast = objectives == 1, dim > 100
-        gp = functools.partial(GP, self.kernel, refit_every=self.refit_every, most_rows=rows)
+        gp = functools.partial(
+            GP, self.kernel, refit_every=self.refit_every, warp=single, most_rows=rows
+        )
         method = functools.partial(ModelBased, acquisition=self.acquisition, n_init=self.n_init)
         if dim < 20:
             # Along a front an axis often matters little, and would be written off too soon.
             prior = PooledLengthscales(spread=1.0 if single else 0.4)
-            return method(gp(prior, warp=single), maximiser=MultiStart(axial=128), design=Sobol(10))
+            return method(gp(prior), maximiser=MultiStart(axial=128), design=Sobol(10))
         # With fewer results per axis, each lengthscale has less evidence of its own. With
         # hundreds of axes it has almost none, so the prior holds from the first step.
         spread = max(2 / dim**0.5, 0.25)
@@ -53,7 +55,7 @@ class Auto:
         # Where the model can learn the whole space, a box only traps the search.
         trust = TrustRegion(0.4, shortest=min(3 / dim, 0.05))
         return method(
-            gp(prior, temper=1.0 if vast else 30.0),
+            gp(prior, temper=1.0 if vast else 30.0, skew=5.0),
             maximiser=MultiStart(sobol=64, raasp=64, starts=4),
             region=Neighbourhood(trust) if vast and single else WholeSpace(),
             design=Sobol(most=15, centre=True, width=0.6),

@@ -181,7 +181,8 @@ class ModelBased:
         rows, targets = standardise(rows)
         y = targets.y
         ready = (held >= memory.n_init) & jnp.any(y != 0)
-        active = ready & ~self.design.resumes(rows, y)
+        resumes, index = self.design.resumes(rows, y)
+        active, index = ready & ~resumes, jnp.where(ready, index, memory.drawn)
 
         def search() -> tuple[Any, Array, Diagnostics]:
             surrogate, posterior, score = self.model(memory.surrogate, history, rows, y, cube, key)
@@ -192,12 +193,11 @@ class ModelBased:
             report = _report(posterior, finalists.moved, perturbed)
             return varying((surrogate, x, report), (history, key))
 
-        index = jnp.where(ready, jnp.maximum(memory.drawn, self.design.most), memory.drawn)
         kept = jax.tree.map(partial(jnp.where, ready), memory.surrogate, self.blank(cube))
         design = kept, self.design.point(memory.seed, index, cube), Diagnostics.blank(cube)
         # Under vmap the search runs if any study needs it, and each keeps what is its own.
         found = lax.cond(batch_max(active), search, lambda: varying(design, (history, key)))
         surrogate, x, report = jax.tree.map(lambda a, b: jnp.where(active, a, b), found, design)
-        count = jnp.where(active, memory.drawn, index + 1)
+        count = jnp.where(ready, memory.drawn, memory.drawn + 1)
         memory = Memory(surrogate, region, memory.n_init, memory.seed, count, active)
         return memory, self.region.lift(region, x, whole), report

@@ -59,6 +59,7 @@ class Mirror:
         self.drawn: dict[str, dict[int, BaseDistribution]] = {}  # by name, then trial
         self.newest: dict[str, int] = {}  # the last trial that has each name
         self.varied: set[str] = set()  # names that have had more than one distribution
+        self.declined: list[int] = []  # trials that the objective pruned before any report
         self.status = np.zeros(0, np.int32)  # A pruned trial is FAILED here.
         self.arrival = np.zeros(0, np.int32)
         self._values, self._constraints = Columns(), Columns()
@@ -109,6 +110,8 @@ class Mirror:
             self._values.put(row, dict(enumerate(self.signs * trial.values)))
             for step, reported in curve.items():
                 self._curves.setdefault(step, {})[row] = reported
+        elif trial.state == TrialState.PRUNED and not trial.intermediate_values:
+            self.declined.append(row)
         elif trial.state == TrialState.PRUNED and curve:
             step = max(trial.intermediate_values)
             if step in curve:  # Else it diverged.

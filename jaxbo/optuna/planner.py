@@ -113,7 +113,8 @@ class Planner:
             return x
         values, rng = self._driver.values, np.random.default_rng([self._seed, number])
         nearby = values.codec.encode(x) + _NUDGES * rng.uniform(-1, 1, (len(_NUDGES), len(x)))
-        return next(filter(is_new, (values.decode(u, fixed) for u in nearby.clip(*cube.bounds))), x)
+        others = np.concatenate([nearby, rng.random(nearby.shape)]).clip(*cube.bounds)
+        return next(filter(is_new, (values.decode(u, fixed) for u in others)), x)
 
     def propose(self, space: Inferred, number: int, fixed: dict[str, float]) -> dict[str, float]:
         """Where trial `number` should lie on its active axes, given where it does on some."""

@@ -115,6 +115,7 @@ def infer(mirror: Mirror, asking: dict[str, BaseDistribution]) -> Inferred:
     """
     names, complete = list(mirror.drawn), mirror.status == COMPLETE
     newest, space = np.flatnonzero(complete)[-_RECENT:], Inferred({}, {}, {})
+    ended = complete | np.isin(np.arange(mirror.rows), mirror.declined)
     parents: Parents = {}
     tables = (columns.get(mirror.rows, names).T for columns in (mirror.asked, mirror.planned))
     for name, column, planned in zip(names, *tables, strict=True):
@@ -123,14 +124,16 @@ def infer(mirror: Mirror, asking: dict[str, BaseDistribution]) -> Inferred:
         axis, spans = Axis.of(now), None
         if name in mirror.varied or (now is not last and now != last):
             axis, column, spans = _converted(mirror, name, now, column, parents)
+        existed = np.cumsum(present) > 0  # It may be new to the objective.
         if (absent := complete & ~present).any() and present.any():
-            since = absent & (np.cumsum(present) > 0)  # It may be new to the objective.
+            since = absent & existed
             when = _conditions(parents, present, absent) or _conditions(parents, present, since)
             if not when and len(newest) == _RECENT and mirror.newest[name] < newest[0]:
                 continue
             axis = axis._replace(when=when)
+        if (unasked := ended & existed & ~present).any():
             spans = np.stack([column, column]) if spans is None else spans
-            spans[:, since] = [[-np.inf], [np.inf]]
+            spans[:, unasked] = [[-np.inf], [np.inf]]
         if axis.searchable:
             meant = column if axis.relative else np.clip(planned, axis.low, axis.high)
             space.axes[name], space.columns[name] = axis, np.where(present, column, meant)

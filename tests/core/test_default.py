@@ -85,10 +85,37 @@ def test_results_are_featureless_if_scipy_finds_them_alike_and_none_stands_out()
         )
         distance = stats.ks_2samp(y[:15], y[15:]).statistic
         alike = stats.kstwobign.sf(distance / np.sqrt(1 / 15 + 1 / (count - 15))) > 0.05
-        assert check(history, padded) == (alike and count >= 30)
-        assert not check(history, np.where(order == 3, -5, padded))
+        progress = np.sum(y[-15:] < y[:15].min()) >= 5
+        assert check(history, padded) == (alike and count >= 30 and not progress)
+        # A long bad tail does not hide a result that stands out.
+        assert not check(history, np.select([order == 0, order == 3], [-20, 999], padded))
         verdicts.add(bool(alike and count >= 30))
     assert verdicts == {False, True}
+
+
+def test_a_model_that_works_keeps_every_trial_after_a_warm_start():
+    def f(x):
+        return ((x - np.linspace(0.1, 0.9, 23)) ** 2).sum()
+
+    study, rng = jaxbo.Study(SPACE), np.random.default_rng(0)
+    study.add_many([({"t": 0.5, "x": x}, f(x)) for x in rng.random((80, 23))])
+    added = study.best.value
+    assert all(trial.value < added for trial in search(f, 40, study=study).trials[-15:])
+
+
+def test_warps_only_results_with_a_long_bad_tail():
+    rng, method = np.random.default_rng(0), jaxbo.Auto().compose(24)
+    x, cube = rng.random((32, 24), np.float32), Codec.of(SPACE, np.float32).cube(np.float32)
+
+    @jax.jit
+    def knee(y):
+        history, surrogate = (
+            History(x, y[:, None], np.full(32, COMPLETE), np.arange(1, 33)),
+            method.surrogate,
+        )
+        return surrogate.fit(surrogate.init(cube), history, y, cube, None)[1].warp.knee
+
+    assert knee(stats.zscore(np.exp(12 * x[:, 0]))) < 1 and knee(stats.zscore(x[:, 0])) > 1000
 
 
 @EITHER

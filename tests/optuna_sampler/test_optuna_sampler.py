@@ -141,13 +141,30 @@ def ranges_by_choice(trial):
     return 1 + trial.suggest_int("n", 10, 200) / 100
 
 
+def declining(trial):
+    if (a := trial.suggest_int("a", 1, 8)) > 6:
+        raise optuna.TrialPruned
+    return (a - 6) ** 2 + (trial.suggest_int("b", 1, 8) - 3) ** 2
+
+
+def triangle(trial):
+    return -(a := trial.suggest_int("a", 1, 9)) - trial.suggest_int("b", a, 9)
+
+
 def bare_branch(trial):
     return (trial.suggest_float("x", 0, 1) - 0.3) ** 2 if trial.suggest_int("on", 0, 1) else 1
 
 
 @pytest.mark.parametrize(
     ("objective", "best"),
-    [(log_integers, 0.01), (collapsing, -3), (ranges_by_choice, 0), (bare_branch, 1e-4)],
+    [
+        (log_integers, 0.01),
+        (collapsing, -3),
+        (ranges_by_choice, 0),
+        (declining, 0),
+        (triangle, -18),
+        (bare_branch, 1e-4),
+    ],
 )
 def test_plans_that_would_run_alike_are_not_repeated(objective, best):
     study = searched(objective, 40)
@@ -249,3 +266,13 @@ def test_bad_options_are_named(options):
 def test_a_method_in_the_seeds_place_is_named():
     with pytest.raises(TypeError, match=r"Sampler\(method="):
         Sampler(jaxbo.MSR())
+
+
+def test_new_samplers_do_not_repeat_a_resumed_design():
+    study, rng = optuna.create_study(), np.random.default_rng(0)
+    for _ in range(5):
+        study.sampler = Sampler(noisy=True)
+        study.optimize(
+            lambda t: rng.normal() + 0 * sum(t.suggest_float(f"x{i}", 0, 1) for i in range(20)), 10
+        )
+    assert len(set(points(study))) == 50
