@@ -17,6 +17,7 @@ import numpy as np
 import optuna
 from common import rounded
 from contenders import timed
+from matplotlib import pyplot
 
 import jaxbo
 from jaxbo import plot, problems
@@ -80,6 +81,7 @@ def study(f, xs, ys, folder):
 def drawn(axes):
     figure = np.ravel(axes)[0].figure
     figure.canvas.draw()
+    pyplot.close(figure)
 
 
 def methods(f, xs, ys, folder):

@@ -24,7 +24,7 @@ def auto_with(path, value):
 
 
 class Unresumed(Sobol):
-    def resumes(self, history, y):
+    def resumes(self, history, y, cube):
         return np.False_, 0
 
 

@@ -66,12 +66,16 @@ class Sobol:
     def size(self, dim: int) -> int:
         return min(max(int(3 * math.sqrt(dim)), self.least), self.most)
 
-    def resumes(self, history: History, y: Array) -> tuple[Any, Any]:
+    def resumes(self, history: History, y: Array, cube: Cube) -> tuple[Any, Any]:
         """Whether the next trial is one of its points though there is a model, and its index."""
         if self.width == 1:
             return np.False_, 0
         trials = history.results + jnp.sum(history.pending, dtype=jnp.int32)
-        return featureless(history, y) & (trials % 2 == 0), _RESUMED + trials // 2
+        # Added results may have taken its place. Random ones look featureless, but are not narrow.
+        first, free = history.x[history.oldest(history.finished)], cube.levels == 0
+        outside = jnp.sum(free & (jnp.abs(first - 0.5) > self.width / 2), dtype=y.dtype)
+        narrow = outside < len(first) * jnp.sum(free, dtype=y.dtype) * (1 - self.width) / 2
+        return narrow & featureless(history, y) & (trials % 2 == 0), _RESUMED + trials // 2
 
     def point(self, seed: Array, index: Any, cube: Cube) -> Array:
         """Point `index` (d,) of the sequence that `seed` names."""

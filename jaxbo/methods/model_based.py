@@ -181,7 +181,7 @@ class ModelBased:
         rows, targets = standardise(rows)
         y = targets.y
         ready = (held >= memory.n_init) & jnp.any(y != 0)
-        resumes, index = self.design.resumes(rows, y)
+        resumes, index = self.design.resumes(rows, y, cube)
         active, index = ready & ~resumes, jnp.where(ready, index, memory.drawn)
 
         def search() -> tuple[Any, Array, Diagnostics]:

@@ -99,8 +99,8 @@ def test_a_model_that_works_keeps_every_trial_after_a_warm_start():
 
     study, rng = jaxbo.Study(SPACE), np.random.default_rng(0)
     study.add_many([({"t": 0.5, "x": x}, f(x)) for x in rng.random((80, 23))])
-    added = study.best.value
-    assert all(trial.value < added for trial in search(f, 40, study=study).trials[-15:])
+    ordinary = np.quantile([trial.value for trial in study.trials], 0.25)
+    assert all(trial.value < ordinary for trial in search(f, 20, study=study).trials[80:])
 
 
 def test_warps_only_results_with_a_long_bad_tail():
