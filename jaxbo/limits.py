@@ -71,7 +71,8 @@ def require_step(method: Any, rows: int, layout: Any, outcomes: int, dtype: Any)
         needed += np.dtype(dtype).itemsize * _CANDIDATES * width
         if most := getattr(surrogate, "most_rows", None):
             models = model_bytes(min(rows, most), width, dtype) * method.models
-            advice += ", or model fewer, as Auto(most_rows=...) does" * (models > needed)
+            if models > needed:
+                advice += ", or model fewer, as Auto(most_rows=...) does"
             needed += models
     require_memory(needed, device_memory(), f"{rows:,} trials in {width:,} dimensions", advice)
 

@@ -44,7 +44,7 @@ class Axis(NamedTuple):
     @property
     def branches(self) -> range:
         """Its values, if other parameters may depend on them."""
-        if self.kind is Float or self.relative or self.levels > _MOST_BRANCHES:
+        if self.kind is Float or self.levels > _MOST_BRANCHES:
             return range(0)
         return range(int(self.low), int(self.high) + 1, int(self.step or 1))
 

@@ -62,20 +62,21 @@ def test_the_space_is_that_of_the_newest_trials():
 
 
 def ranged(*stages):
-    """Whether a parameter counts as dependent after these (low, high, trials)."""
+    """A parameter's axis after these (low, high, trials)."""
     mirror = mirrored(*((asking(a=(low, high)), count) for low, high, count in stages))
-    return infer(mirror, {}).axes["a"].relative
+    return infer(mirror, {}).axes["a"]
 
 
 def test_a_range_that_has_settled_is_absolute_again():
     changing = [(0, 100, 20), (0, 5, 1), (0, 10, 1), (0, 1, 9)]
-    assert ranged(*changing) and not ranged(*changing, (0, 1, 30))
-    assert not ranged(*changing, (0, 1, 30), (0, 2, 1))
+    assert ranged(*changing).relative
+    assert ranged(*changing, (0, 1, 30)) == Axis(0, 1, None)
+    assert ranged(*changing, (0, 1, 30), (0, 2, 1)) == Axis(0, 2, None)
 
 
 def test_a_range_that_is_narrowed_or_moved_one_way_is_absolute():
-    assert not ranged((-8, 4, 12), (-4, 4, 3), (-4, 2, 3), (-1, 3, 3))
-    assert not ranged(*((i / 10, 1 + i / 10, 1) for i in range(12)))
+    assert not ranged((-8, 4, 12), (-4, 4, 3), (-4, 2, 3), (-1, 3, 3)).relative
+    assert not ranged(*((i / 10, 1 + i / 10, 1) for i in range(12))).relative
 
 
 def test_a_range_that_a_choice_sets_never_settles():
